@@ -1,0 +1,22 @@
+"""Test-time adaptation for BatchNorm image classifiers.
+
+The names in `__all__` are the public API. Every submodule is internal.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from datta_engine.errors import InputError
+
+if TYPE_CHECKING:
+    from datta_engine.api import Adapter, adapt
+
+__all__ = ["Adapter", "InputError", "adapt"]
+
+
+def __getattr__(name: str) -> Any:
+    # PyTorch takes seconds to import, and settings and records must be usable without it.
+    if name in __all__:
+        from datta_engine import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

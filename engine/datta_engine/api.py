@@ -1,0 +1,81 @@
+"""The public way to adapt a model from Python."""
+
+import copy
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from datta_engine.devices import choose_precision
+from datta_engine.errors import InputError
+from datta_engine.methods import METHODS, Method
+from datta_engine.methods.targets import measure_targets, read_targets
+from datta_engine.presets import preset_values
+from datta_engine.settings import MethodSettings, validate
+
+
+class Adapter:
+    """A classifier that adapts to each batch it is called on. `adapt` makes one."""
+
+    def __init__(self, method: Method) -> None:
+        self._method = method
+
+    def __call__(self, images: Tensor) -> Tensor:
+        """Return the batch's logits, as predicted before the update that it then causes."""
+        if not isinstance(images, Tensor) or not images.is_floating_point() or images.ndim < 2 or not len(images):
+            raise InputError("Call the adapter on a non-empty batch of float images, as you would call the model.")
+        with torch.inference_mode(False):
+            return self._method.step(images.detach().to(self._method.device, torch.float32, copy=True)).logits
+
+    def reset(self) -> None:
+        """Return to the state before the first batch."""
+        with torch.inference_mode(False):
+            self._method.reset()
+
+
+def adapt(
+    model: nn.Module,
+    method: str = "datta",
+    *,
+    continual: bool = False,
+    source_stats: str | os.PathLike[str] | None = None,
+    source_data: Tensor | Iterable[Any] | None = None,
+    **settings: Any,
+) -> Adapter:
+    """Wrap a copy of a BatchNorm `model` in a test-time adaptation method. `model` is left untouched.
+
+    Args:
+        model: A classifier that returns logits. The adapter runs on the device that it is on.
+        method: `datta`, `source`, `ttbn` or `tent`.
+        continual: Let DA-TTA reset itself when its loss shows a new domain.
+        source_stats: A JSON file of DA-TTA's targets. If neither this nor `source_data` is given, or this is
+            `"bn"`, they are derived from the model's BatchNorm layers.
+        source_data: Clean images to measure the targets on: one tensor, or batches as a `DataLoader` yields them.
+        **settings: Any of `lr`, `optimizer`, `alpha`, `theta`, `tau`, `short_window`, `long_window`, `precision`
+            and `backend`. The defaults are the paper's for CIFAR-10-C.
+
+    Raises:
+        InputError: A setting, the targets or the model cannot be used.
+    """
+    name = validate(MethodSettings, {"method": method}).method
+    preset = {k: v for k, v in preset_values("cifar10-c", name, False).items() if k in MethodSettings.model_fields}
+    stats = None if source_stats is None else os.fspath(source_stats)
+    chosen = validate(MethodSettings, preset | settings | {"method": name, "continual": continual, "source_stats": stats})
+    if stats and source_data is not None:
+        raise InputError("source_data and source_stats both give the source targets: keep one.")
+
+    with torch.inference_mode(False):
+        network = copy.deepcopy(model).float().eval()
+        device = next(iter(network.state_dict().values()), torch.empty(0)).device
+        precision = choose_precision(chosen.precision, device)
+        targets = None
+        if name == "datta" and source_data is not None:
+            batches = source_data.split(64) if isinstance(source_data, Tensor) else source_data
+            images = (batch if isinstance(batch, Tensor) else batch[0] for batch in batches)
+            targets = measure_targets(network, (batch.to(device, torch.float32) for batch in images))
+        elif name == "datta" and chosen.source_stats not in (None, "bn"):
+            targets = read_targets(Path(str(chosen.source_stats)))
+        return Adapter(METHODS[name](network, chosen.model_copy(update={"precision": precision}), targets))

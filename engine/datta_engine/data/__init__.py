@@ -1,0 +1,1 @@
+"""Data sets, stream orders, corruptions and loading."""

@@ -1,0 +1,86 @@
+"""What every data set looks like to the stream, and the folder rules that they share."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from datta_engine.errors import InputError, some, suggest
+from datta_engine.presets import CORRUPTIONS
+
+Pixels = NDArray[np.uint8]
+"""RGB images, shaped (count, height, width, 3)."""
+Indices = NDArray[np.int64]
+
+
+class Domain(Protocol):
+    """Labelled images under one shift. It holds no pixels, so it is cheap to keep and to send to a worker."""
+
+    name: str
+    labels: Indices
+
+    def read(self, indices: Indices) -> Pixels: ...
+
+
+@dataclass(frozen=True)
+class Dataset:
+    domains: Sequence[Domain]
+    classes: list[str]
+    side: int
+
+
+def entries(folder: Path) -> dict[str, Path]:
+    """A folder's content by lower-case name, without what operating systems and archivers leave there."""
+    try:
+        names = sorted(os.listdir(folder))  # noqa: PTH208
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except OSError as error:
+        raise InputError(f"Cannot list {folder}: {error.strerror}.") from None
+    found: dict[str, Path] = {}
+    for name in filter(is_content, names):
+        if name.lower() in found and name.lower().removesuffix(".npy") in (*CORRUPTIONS, "labels"):
+            raise InputError(f"{folder} holds both {found[name.lower()].name} and {name}. Keep one.")
+        found[name.lower()] = folder / name
+    return found
+
+
+def is_content(name: str) -> bool:
+    return not name.startswith(".") and name != "__MACOSX"
+
+
+def find_root(data_dir: Path | None, title: str, holds_set: Callable[[Path], bool], layout: str) -> Path:
+    """The data set's folder: `data_dir` itself, or its child called `title`, in any case and punctuation."""
+
+    def letters(name: str) -> str:
+        return re.sub(r"[\W_]", "", name.lower())
+
+    searched = [data_dir] if data_dir else [Path("data").absolute(), Path.cwd()]
+    for folder in searched:
+        named = [path for name, path in entries(folder).items() if letters(name) == letters(title)]
+        if roots := [root for root in named if holds_set(root)]:
+            if len(roots) > 1:
+                raise InputError(f"Both {roots[0]} and {roots[1]} hold {title}. Give --data-dir the one to use.")
+            return roots[0]
+        # A folder that was not named must bear the set's name: CIFAR-10-C and CIFAR-100-C have the same files.
+        if (data_dir or letters(folder.name) == letters(title)) and holds_set(folder):
+            return folder
+    where = " or ".join(f"{folder}{'' if folder.exists() else ' (no such folder)'}" for folder in searched)
+    raise InputError(
+        f"{title} was not found in {where}. Give its folder, or the parent, with --data-dir or DATTA_DATA_DIR. {layout}"
+    )
+
+
+def require_domains(wanted: Sequence[str], present: Collection[str], place: str) -> None:
+    missing = [name for name in dict.fromkeys(wanted) if name not in present]
+    if missing:
+        ordered = [name for name in CORRUPTIONS if name in present]
+        hint = suggest(missing[0], present) if missing[0] not in CORRUPTIONS else ""
+        raise InputError(
+            f"{place} has no {some(missing)}.{hint} To run the domains it has, add --domains {','.join(ordered)}"
+        )

@@ -1,0 +1,46 @@
+"""The demo's data: Fashion-MNIST test images shipped in the package, corrupted as each domain begins."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from datta_engine.data.base import Dataset, Indices, Pixels, require_domains
+from datta_engine.data.corruptions import corrupt
+from datta_engine.presets import CORRUPTIONS
+from datta_engine.settings import Settings
+
+FOLDER = Path(__file__).parent.parent / "demo"
+CLASSES = ["T-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "ankle boot"]
+
+
+def as_rgb(grey: Pixels) -> Pixels:
+    """Pad 28×28 grey images to CIFAR's 32×32 RGB, for which the corruptions are made."""
+    return np.pad(grey, ((0, 0), (2, 2), (2, 2)))[..., None].repeat(3, 3)
+
+
+@dataclass(eq=False)
+class DemoDomain:
+    name: str
+    labels: Indices
+    grey: Pixels
+    severity: int
+    seed: int
+
+    def read(self, indices: Indices) -> Pixels:
+        return _corrupted(self)[indices]
+
+
+@lru_cache(maxsize=1)
+def _corrupted(domain: DemoDomain) -> Pixels:
+    """The whole domain at once, so that an image is the same in any order and batch size."""
+    return corrupt(as_rgb(domain.grey), domain.name, domain.severity, domain.seed)
+
+
+def open_demo(settings: Settings) -> Dataset:
+    require_domains(settings.domains, CORRUPTIONS, "The demo")
+    with np.load(FOLDER / "images.npz") as content:
+        grey, labels = content["images"], content["labels"].astype(np.int64)
+    domains = [DemoDomain(name, labels, grey, settings.severity, settings.seed) for name in settings.domains]
+    return Dataset(domains, CLASSES, 32)

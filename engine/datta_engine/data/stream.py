@@ -1,0 +1,45 @@
+"""Cuts domains into the batches of one experiment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from datta_engine.data.base import Domain, Indices
+from datta_engine.data.orders import stream_order
+from datta_engine.errors import InputError
+from datta_engine.events import DomainPlan
+from datta_engine.settings import Settings
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """The images of one batch. It never spans two domains."""
+
+    domain: Domain
+    indices: Indices
+    opens_domain: bool
+
+    @property
+    def labels(self) -> Indices:
+        return self.domain.labels[self.indices]
+
+
+class Stream:
+    def __init__(self, domains: Sequence[Domain], settings: Settings) -> None:
+        smallest = min(domains, key=lambda domain: len(domain.labels))
+        if (settings.samples or 0) > len(smallest.labels):
+            raise InputError(
+                f"--samples asks for {settings.samples} images a domain, but {smallest.name} has "
+                f"{len(smallest.labels)}. Ask for at most that many, or leave it out to take all."
+            )
+        self.parts: list[Part] = []
+        self.plan: list[DomainPlan] = []
+        ordered = order = np.empty(0, np.int64)
+        for domain in domains:
+            if not np.array_equal(domain.labels, ordered):  # equal labels get an equal order, so compute it once
+                ordered, samples = domain.labels, settings.samples or len(domain.labels)
+                order = stream_order(ordered, settings.order, samples, settings.delta, settings.seed)
+            starts = range(0, len(order), settings.batch_size)
+            self.parts += [Part(domain, order[start : start + settings.batch_size], start == 0) for start in starts]
+            self.plan.append(DomainPlan(domain.name, len(order), len(starts)))

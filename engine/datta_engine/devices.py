@@ -1,0 +1,49 @@
+"""Decides what `--device auto` and `--precision auto` mean on this machine."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from datta_engine.errors import InputError
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    if device.type == "cuda":
+        index, count = device.index or 0, torch.cuda.device_count() if torch.cuda.is_available() else 0
+        if index >= count:
+            remedy = f"Choose one from cuda:0 to cuda:{count - 1}" if count else "Use --device cpu"
+            raise InputError(f"There is no device {name}: PyTorch sees {count} CUDA devices. {remedy}.")
+        torch.cuda.set_device(index)
+        return torch.device("cuda", index)
+    if device.type == "mps" and not torch.backends.mps.is_available():
+        raise InputError("There is no device mps on this machine. Use --device cpu.")
+    return device
+
+
+def choose_precision(name: str, device: torch.device) -> str:
+    if name == "fp16" and device.type == "cpu":
+        raise InputError("--precision fp16 needs a GPU. Use fp32 or bf16.")
+    return "fp32" if name == "auto" else name
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"CPU, {torch.get_num_threads()} threads" if device.type == "cpu" else "Apple GPU"
+
+
+@contextmanager
+def true_fp32() -> Iterator[None]:
+    """Keep cuDNN from rounding float32 convolutions to TF32, which it does by default and which has 10 bits."""
+    before = torch.backends.cudnn.conv.fp32_precision  # type: ignore[attr-defined]
+    torch.backends.cudnn.conv.fp32_precision = "ieee"  # type: ignore[attr-defined]
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.conv.fp32_precision = before  # type: ignore[attr-defined]

@@ -1,0 +1,93 @@
+"""What a run reports. The runner yields these, the record stores them, and every view reads them."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct
+
+Status = Literal["completed", "interrupted", "failed"]
+
+Progress = Callable[[str, int, int | None], None]
+"""Told what is loading, how much of it is done, and the total if known. Loading is not recorded."""
+
+
+def no_progress(task: str, done: int, total: int | None) -> None:
+    """The `Progress` that shows nothing."""
+
+
+class Event(Struct, tag_field="type", tag=str.lower, omit_defaults=True):
+    pass
+
+
+class DomainPlan(Struct):
+    name: str
+    samples: int
+    batches: int
+
+
+class Start(Event):
+    """Everything is loaded and checked. This is what the run will be."""
+
+    domains: list[DomainPlan]
+    classes: list[str]
+    device_name: str
+    weights: str
+    """The exact name of the weights."""
+    fingerprint: str
+    """SHA-256 of their content."""
+    targets: str | None = None
+    """Where DA-TTA's source targets came from."""
+    layers: list[str] = []
+    """The layers in DA-TTA's loss, in forward order."""
+
+
+class Notice(Event):
+    """Something the user should know about how the run is carried out."""
+
+    message: str
+
+
+class Batch(Event):
+    """One batch, predicted and adapted on. The fields after `confidence` belong to single methods."""
+
+    index: int
+    domain: str
+    labels: list[int]
+    predictions: list[int]
+    reset: bool
+    """The method reset itself on this batch. The runner's reset between single domains does not count."""
+    confidence: float | None = None
+    """The mean top probability."""
+    skipped: bool = False
+    """The loss was not finite, so the weights were not updated."""
+    em_loss: float | None = None
+    da_loss: float | None = None
+    layer_losses: list[float] = []
+    short_avg: float | None = None
+    long_avg: float | None = None
+    """With `short_avg`, what the detector compared: the means before this batch's loss entered the windows."""
+    warmup: int | None = None
+    """Batches, this one included, that the detector still needs before it can fire."""
+
+    @property
+    def wrong(self) -> int:
+        return sum(label != prediction for label, prediction in zip(self.labels, self.predictions, strict=True))
+
+
+class Pace(Event):
+    """The time taken since the last `Pace`. Pauses are left out."""
+
+    images: int
+    seconds: float
+    waiting: float
+    """The part of `seconds` spent waiting for data."""
+    warmup: bool = False
+    """These images paid for one-off work, and are left out of the throughput."""
+
+
+class End(Event):
+    status: Status
+    message: str | None = None
+
+
+AnyEvent = Start | Notice | Batch | Pace | End

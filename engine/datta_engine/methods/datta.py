@@ -1,0 +1,80 @@
+"""DA-TTA (Wang et al., ECCV 2024), in the plain form that faster ones are checked against.
+
+The normalization is frozen after one batch, so a batch of one class cannot distort it. Each layer's scale and
+shift are trained until every single image's feature statistics look like the source's.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from datta_engine.methods.base import Method, Step, entropy
+from datta_engine.methods.detector import ShiftDetector
+from datta_engine.methods.layers import SPATIAL_NORMS, MixedNorm, Moments, affine_parameters, replace_norms
+from datta_engine.methods.targets import derive_targets
+from datta_engine.methods.trainer import Trainer
+
+
+class DATTA(Method):
+    def configure(self) -> None:
+        settings = self.settings
+        self._moments: list[Moments] = []
+        self._layers = replace_norms(self.model, SPATIAL_NORMS, lambda bn: MixedNorm(bn, settings.alpha, self._moments))
+        self._goals: list[tuple[Tensor, Tensor]] = []
+        self.trainer = Trainer(affine_parameters(self.model, (MixedNorm,)), settings)
+        tau = settings.tau if settings.continual else math.inf  # on single domains the averages are only shown
+        self.detector = ShiftDetector(tau, settings.short_window, settings.long_window)
+
+    def adapt(self, images: Tensor) -> Step:
+        fresh = all(layer.mixed is None for layer in self._layers)
+        self._moments.clear()
+        logits = self.forward(images)
+        layer_losses = self._layer_losses()
+        da_loss, em_loss = layer_losses.sum(), confident_entropy(logits, self.settings.theta)
+        self.trainer.backward(da_loss + em_loss)
+        step = Step.read_back(logits, da_loss=da_loss, em_loss=em_loss, layer_losses=layer_losses)
+        if not step.can_learn_from("da_loss", "em_loss"):
+            if fresh:  # the normalization was taken from this batch, and is spoilt too
+                self._restore()
+            return step
+
+        reading = self.detector.observe(step.signals["da_loss"])
+        step.signals.update(short_avg=reading.short_avg, long_avg=reading.long_avg, warmup=reading.warmup)
+        step.reset = reading.fired
+        if step.reset:
+            self._restore()
+            with torch.no_grad():
+                self.forward(images)  # takes the new domain's normalization from this batch
+        else:
+            self.trainer.update()
+        return step
+
+    def reset(self) -> None:
+        self._restore()
+        self.detector.clear()
+
+    def _restore(self) -> None:
+        self.trainer.reset()
+        for layer in self._layers:
+            layer.mixed = None
+
+    def _layer_losses(self) -> Tensor:
+        """For each layer, the L1 distance of each image's mean and variance from the targets."""
+        if not self._goals:  # only a pass shows the order in which the layers are called
+            called = [moments.layer for moments in self._moments]
+            targets = self.targets or derive_targets(called)
+            targets.check(called)
+            pairs = zip(targets.means, targets.variances, strict=True)
+            self._goals = [(mean.to(self.device), var.to(self.device)) for mean, var in pairs]
+        losses = []
+        for moments, (mean, var) in zip(self._moments, self._goals, strict=True):
+            loss = (moments.mean - mean).abs().mean()
+            losses.append(loss + (moments.var - var).abs().mean() if moments.positions > 1 else loss)
+        return torch.stack(losses)
+
+
+def confident_entropy(logits: Tensor, theta: float) -> Tensor:
+    """Equation 8: the mean entropy of the images whose top probability exceeds `theta`, or 0 if there is none."""
+    confident = logits.softmax(1).amax(1) > theta
+    return (entropy(logits) * confident).sum() / confident.sum().clamp(min=1)

@@ -1,0 +1,10 @@
+"""No adaptation: the model as it was trained."""
+
+from torch import Tensor
+
+from datta_engine.methods.base import Method, Step
+
+
+class Source(Method):
+    def adapt(self, images: Tensor) -> Step:
+        return Step.read_back(self.forward(images))

@@ -1,0 +1,14 @@
+"""Test-time batch normalization: each layer normalizes by the statistics of the batch. Nothing is trained."""
+
+from torch import Tensor
+
+from datta_engine.methods.base import Method, Step
+from datta_engine.methods.layers import BATCH_NORMS, BatchStatisticsNorm, replace_norms
+
+
+class TTBN(Method):
+    def configure(self) -> None:
+        replace_norms(self.model, BATCH_NORMS, BatchStatisticsNorm)
+
+    def adapt(self, images: Tensor) -> Step:
+        return Step.read_back(self.forward(images))

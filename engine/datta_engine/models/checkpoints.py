@@ -1,0 +1,87 @@
+"""Loads weights from a file without running any code in it."""
+
+import hashlib
+import pickle
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from datta_engine.errors import InputError, some
+from datta_engine.fetch import is_web_page
+
+_WRAPPERS = ("state_dict", "model", "model_state_dict", "net")
+_PREFIXES = ("module.", "model.", "_orig_mod.")
+_OPTIONAL = ("mu", "sigma", "num_batches_tracked")
+"""Buffers that RobustBench's checkpoints, or old ones, may lack."""
+_SCALAR = np.float64(0).__reduce__()[0]
+_NUMPY_SCALARS: list[Any] = [
+    _SCALAR,
+    (_SCALAR, "numpy.core.multiarray.scalar"),
+    np.dtype,
+    *(type(np.dtype(kind)) for kind in ("f4", "f8", "i4", "i8")),
+]
+"""Training scripts often save an accuracy beside the weights as a NumPy scalar."""
+
+
+def load_checkpoint(model: nn.Module, path: Path, remedy: str = "Download or copy it again.") -> None:
+    """Put the weights in `path` into `model`. `remedy` says how to replace a damaged file."""
+    state, own = _read(path, remedy), model.state_dict()
+    # The model's own names may begin with a prefix too, so keep the spelling that matches best.
+    spellings = [state]
+    while prefix := next((p for p in _PREFIXES if any(key.startswith(p) for key in spellings[-1])), None):
+        spellings.append({key.removeprefix(prefix): value for key, value in spellings[-1].items()})
+    state = max(spellings, key=lambda spelling: len(spelling.keys() & own.keys()))
+
+    faults = {
+        "missing": [key for key in own if key not in state and key.rpartition(".")[2] not in _OPTIONAL],
+        "unexpected": [key for key in state if key not in own and not key.startswith("normalize.")],
+        "of another shape": [
+            f"{key} {tuple(state[key].shape)} for {tuple(own[key].shape)}"
+            for key in own
+            if key in state and state[key].shape != own[key].shape
+        ],
+    }
+    if causes := [f"{kind}: {some(keys)}" for kind, keys in faults.items() if keys]:
+        raise InputError(f"{path} does not fit the model. Keys {'; '.join(causes)}. Check --model and --checkpoint.")
+    model.load_state_dict(state, strict=False)
+
+
+def _read(path: Path, remedy: str) -> dict[str, Tensor]:
+    if not path.is_file():
+        raise InputError(f"There is no checkpoint file {path}. Check --checkpoint.")
+    try:
+        if is_web_page(path):
+            raise InputError(f"{path} is a web page (HTML), not a checkpoint: its download was refused. {remedy}")
+        if path.suffix.lower() == ".safetensors":
+            return safetensors.torch.load_file(path)
+        with torch.serialization.safe_globals(_NUMPY_SCALARS):
+            content = torch.load(path, map_location="cpu", weights_only=True)
+    except InputError:
+        raise
+    except PermissionError:
+        raise InputError(f"Cannot read {path}: permission denied.") from None
+    except Exception as error:  # a damaged file fails in many ways, according to where it ends
+        if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
+            raise InputError(
+                f"{path} holds Python objects, which could run code when loaded. Save model.state_dict() alone."
+            ) from None
+        raise InputError(f"{path} is cut short, or is not a checkpoint. {remedy}") from None
+    if isinstance(content, Mapping):
+        content = next((content[key] for key in _WRAPPERS if isinstance(content.get(key), Mapping)), content)
+        if content and all(isinstance(key, str) and isinstance(value, Tensor) for key, value in content.items()):
+            return dict(content)
+    raise InputError(f"{path} holds no state dict, bare or under 'state_dict' or 'model'. Save model.state_dict().")
+
+
+def fingerprint(model: nn.Module) -> str:
+    """SHA-256 of every parameter and buffer, whatever file they came from."""
+    digest = hashlib.sha256()
+    for name, values in (*model.named_parameters(), *model.named_buffers()):
+        digest.update(f"{name} {values.dtype} {tuple(values.shape)}".encode())
+        digest.update(values.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()

@@ -1,0 +1,37 @@
+"""Feeds a stream to a method and yields what happens. Labels and domain names stay here."""
+
+from collections.abc import Generator
+from contextlib import closing
+from time import perf_counter
+
+from datta_engine.data.loader import load_batches
+from datta_engine.events import Batch, End, Event, Notice, Pace
+from datta_engine.experiment import Experiment
+
+_PACE_SECONDS = 0.5
+
+
+def run(experiment: Experiment) -> Generator[Event, None, None]:
+    settings, stream, method = experiment.settings, experiment.stream, experiment.method
+    yield experiment.start
+    yield from map(Notice, experiment.notices)
+
+    pace = Pace(0, 0, 0, warmup=True)
+    with closing(load_batches(stream, experiment.device, settings.workers)) as batches:
+        for index, part in enumerate(stream.parts):
+            began = perf_counter()
+            images = next(batches)
+            loaded = perf_counter()
+            if index and part.opens_domain and not settings.continual:
+                method.reset()
+            step = method.step(images)
+            batch = Batch(index, part.domain.name, part.labels.tolist(), step.predictions, step.reset, **step.signals)
+
+            pace.images += len(images)
+            pace.waiting += loaded - began
+            pace.seconds += perf_counter() - began
+            if pace.warmup or pace.seconds >= _PACE_SECONDS or index == len(stream.parts) - 1:
+                yield pace
+                pace = Pace(0, 0, 0)
+            yield batch
+    yield End("completed")

@@ -1,0 +1,52 @@
+"""One experiment from settings to a closed record. `run` and `watch` both drive it, so their records agree."""
+
+import threading
+from collections.abc import Generator
+from contextlib import closing, suppress
+
+from datta_engine.errors import InputError, describe
+from datta_engine.events import End, Event, Progress, no_progress
+from datta_engine.record import Recorder
+from datta_engine.settings import Settings
+
+
+class Session:
+    def __init__(self, settings: Settings) -> None:
+        self.recorder = Recorder(settings)
+        self.tally = self.recorder.tally
+        self._lock = threading.Lock()
+
+    def events(self, progress: Progress = no_progress) -> Generator[Event, None, None]:
+        """Load and run, yielding each event once it is on disk.
+
+        An exception closes the record as failed and is raised again. A caller that leaves early calls `interrupt`.
+        """
+        try:
+            progress("Importing PyTorch", 0, None)
+            from datta_engine.experiment import prepare
+            from datta_engine.runner import run
+
+            experiment = prepare(self.recorder.settings, progress)
+            self.recorder.settings = experiment.settings
+            with closing(run(experiment)) as events:
+                for event in events:
+                    if not self._write(event):
+                        return
+                    yield event
+        except Exception as error:
+            refused = isinstance(error, InputError)
+            if self.recorder.directory or not refused:
+                with suppress(OSError, InputError):  # a full disk must not hide the first cause
+                    self._write(End("failed", str(error) if refused else describe(error)))
+            raise
+
+    def interrupt(self) -> None:
+        """Close the record unless the run has ended. Any thread may call this, even in the middle of a step."""
+        self._write(End("interrupted"))
+
+    def _write(self, event: Event) -> bool:
+        with self._lock:
+            if self.tally.end:
+                return False
+            self.recorder.write(event)
+            return True

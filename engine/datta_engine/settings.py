@@ -1,0 +1,159 @@
+"""Every option of an experiment, with its default and its check. Flags, files and `adapt()` all pass through here."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from datta_engine.errors import InputError, suggest
+from datta_engine.presets import TEST_CORRUPTIONS
+
+
+def _fold(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _no_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("give a number")
+    return value
+
+
+def _absolute(path: Path | str) -> Path:
+    return Path(path).expanduser().absolute()
+
+
+Folded = BeforeValidator(_fold)
+Count = Annotated[int, BeforeValidator(_no_flag)]
+Number = Annotated[float, BeforeValidator(_no_flag)]
+UserPath = Annotated[Path, AfterValidator(_absolute)]
+MethodName = Annotated[Literal["datta", "source", "ttbn", "tent"], Folded]
+
+
+class MethodSettings(BaseModel):
+    """The options that shape a method, wherever its images come from."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
+
+    method: MethodName = Field("datta", description="The adaptation method.")
+    continual: bool = Field(
+        False, description="Hide domain boundaries from the method. Otherwise it is reset at each one."
+    )
+    lr: Number = Field(1e-4, ge=0, description="Learning rate.")
+    optimizer: Annotated[Literal["adam", "sgd"], Folded] = Field(
+        "adam", description="The optimizer; SGD has Nesterov momentum 0.9."
+    )
+    alpha: Number = Field(0.5, ge=0, le=1, description="DA-TTA: the source's share of the normalization statistics.")
+    theta: Number = Field(0.8, ge=0, le=1, description="DA-TTA: the confidence above which entropy is minimized.")
+    tau: Number = Field(1.1, gt=0, description="DA-TTA: reset when the short average passes tau times the long one.")
+    short_window: Count = Field(3, ge=1, description="DA-TTA: batches in the short average.")
+    long_window: Count = Field(15, ge=2, description="DA-TTA: batches in the long average.")
+    source_stats: str | None = Field(
+        None, min_length=1, description="DA-TTA: a JSON file of source targets, or bn to derive them from the model."
+    )
+    precision: Annotated[Literal["auto", "fp32", "bf16", "fp16"], Folded] = Field(
+        "auto", description="The number format of the network's activations."
+    )
+    backend: Annotated[Literal["auto", "reference"], Folded] = Field(
+        "auto", description="The implementation of the step; reference is plain PyTorch."
+    )
+
+    @field_validator("source_stats", mode="before")
+    @classmethod
+    def _file_or_bn(cls, value: object) -> object:
+        if _fold(value) == "bn":
+            return "bn"
+        return str(_absolute(value)) if value and isinstance(value, str | Path) else value
+
+    @model_validator(mode="after")
+    def _windows_differ(self) -> Self:
+        if self.short_window >= self.long_window:
+            raise ValueError(
+                f"--short-window ({self.short_window}) must be less than --long-window ({self.long_window})"
+            )
+        return self
+
+
+class Settings(MethodSettings):
+    """A whole experiment."""
+
+    dataset: Annotated[Literal["demo", "cifar10-c", "cifar100-c", "imagenet-c"], Folded] = Field(
+        "demo", description="The data set. It also chooses the paper's model and settings."
+    )
+    data_dir: UserPath | None = Field(None, description="The data set's folder, or its parent.")
+    domains: tuple[str, ...] = Field(
+        TEST_CORRUPTIONS, min_length=1, description="Domains in the order they are met, separated by commas."
+    )
+    severity: Count = Field(5, ge=1, le=5, description="The corruptions' severity, 1 to 5.")
+    samples: Count | None = Field(None, ge=1, description="Images per domain; all if not given.")
+    order: Annotated[Literal["dirichlet", "sorted", "iid", "given"], Folded] = Field(
+        "dirichlet", description="The order of images within a domain."
+    )
+    delta: Number = Field(0.1, gt=0, description="The Dirichlet parameter; smaller gives longer runs of one class.")
+    seed: Count = Field(0, ge=0, lt=2**63, description="Seeds the stream and the method.")
+    batch_size: Count = Field(64, ge=1, description="Images per batch.")
+    model: str = Field("demo", min_length=1, description="A zoo name, torchvision:NAME, timm:NAME or FILE.py:FUNCTION.")
+    checkpoint: UserPath | None = Field(None, description="Weights to load into the model.")
+    model_dir: UserPath | None = Field(None, description="Where the zoo's weights are kept, in RobustBench's layout.")
+    source_data: UserPath | None = Field(None, description="DA-TTA: a folder of clean images to take targets from.")
+    device: Annotated[str, Folded] = Field("auto", description="auto, cpu, cuda, cuda:N or mps.")
+    workers: Count | None = Field(
+        None, ge=0, le=256, description="Processes that decode image files; chosen for the device if not given."
+    )
+    out: UserPath | None = Field(None, description="The run directory; a new one under runs/ if not given.")
+
+    @field_validator("domains", mode="before")
+    @classmethod
+    def _split_domains(cls, value: object) -> object:
+        names = value.split(",") if isinstance(value, str) else value
+        return [name for name in map(_fold, names) if name != ""] if isinstance(names, list | tuple) else names
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, value: str) -> str:
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9]\d?))?", value):
+            raise ValueError("give auto, cpu, cuda, cuda:N or mps")
+        return value
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.source_data and self.source_stats:
+            raise ValueError("--source-data and --source-stats both give the source targets: keep one")
+        return self
+
+
+Model = TypeVar("Model", bound=MethodSettings)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def validate(model: type[Model], values: Mapping[str, Any], origins: Mapping[str, Path] | None = None) -> Model:
+    """Check `values`. `origins` gives the file of those that came from one, for the message."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        reason = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        if not first["loc"]:
+            raise InputError(f"{reason}.") from None
+        name = str(first["loc"][0])
+        origin = (origins or {}).get(name)
+        where = f" in {origin}" if origin else ""
+        if first["type"] == "extra_forbidden":
+            raise InputError(f"There is no setting {name!r}{where}.{suggest(name, model.model_fields)}") from None
+        if first["type"] in ("too_short", "string_too_short"):
+            reason = "it should not be empty"
+        raise InputError(f"{flag(name)}{where} cannot be {values[name]!r}: {reason}.") from None

@@ -1,0 +1,50 @@
+"""Chooses the demo's DA-TTA settings without touching the stream whose score is reported.
+
+It uses training images that the network has not seen, the four extra corruptions, and seeds of its own.
+
+python scripts/tune_demo.py [FASHION_MNIST_FOLDER]
+"""
+
+import dataclasses
+import itertools
+import sys
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import fashion_mnist
+
+from datta_engine.config import resolve
+from datta_engine.data.demo import DemoDomain
+from datta_engine.data.stream import Stream
+from datta_engine.experiment import prepare
+from datta_engine.presets import EXTRA_CORRUPTIONS
+from datta_engine.runner import run
+from datta_engine.tally import Tally
+
+GRID = {"lr": (3e-4, 1e-3, 3e-3, 1e-2), "alpha": (0.1, 0.25, 0.5, 0.75)}
+SEEDS = (101, 102, 103)
+SEQUENCE = [EXTRA_CORRUPTIONS[i] for i in (0, 1, 2, 3, 1, 0, 3, 2)]
+
+
+def score(folder: Path, seed: int, flags: dict[str, Any]) -> Tally:
+    grey, labels = (values[fashion_mnist.VALIDATION] for values in fashion_mnist.read(folder, "train"))
+    experiment = prepare(resolve({"seed": seed, "domains": SEQUENCE, **flags}))
+    stream = Stream([DemoDomain(name, labels, grey, 5, seed) for name in SEQUENCE], experiment.settings)
+    tally = Tally()
+    for event in run(dataclasses.replace(experiment, stream=stream)):
+        tally.add(event)
+    return tally
+
+
+def main(folder: Path) -> None:
+    candidates = [dict(zip(GRID, values, strict=True)) for values in itertools.product(*GRID.values())]
+    for flags in [{"method": "source"}, *candidates]:
+        tallies = [score(folder, seed, flags) for seed in SEEDS]
+        errors = [tally.error or 0 for tally in tallies]
+        resets = [len(tally.resets) for tally in tallies]
+        print(f"{flags}: mean error {fmean(errors):.1f}%, worst {max(errors):.1f}%, resets {resets}", flush=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]) if sys.argv[1:] else fashion_mnist.DEBIAN_FOLDER)
