@@ -28,7 +28,7 @@ def inputs(grey: Pixels) -> Tensor:
 
 def train(images: Tensor, labels: Tensor) -> nn.Module:
     """Clean images with flips and small shifts. The network never sees a corruption."""
-    network = demo_net().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = demo_net().to(memory_format=torch.channels_last)
     optimizer = torch.optim.SGD(network.parameters(), 0.1, momentum=0.9, weight_decay=5e-4, nesterov=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, EPOCHS * -(-len(images) // BATCH))
     for epoch in range(EPOCHS):

@@ -1,12 +1,14 @@
 """Chooses the demo's DA-TTA settings without touching the stream whose score is reported.
 
-It uses training images that the network has not seen, the four extra corruptions, and seeds of its own.
+It uses training images that the network has not seen, and seeds of its own. All 19 corruptions take part, in
+shuffled order: the four extra ones alone hardly hurt this network (13% error), so they say little.
 
 python scripts/tune_demo.py [FASHION_MNIST_FOLDER]
 """
 
 import dataclasses
 import itertools
+import random
 import sys
 from pathlib import Path
 from statistics import fmean
@@ -18,19 +20,20 @@ from datta_engine.config import resolve
 from datta_engine.data.demo import DemoDomain
 from datta_engine.data.stream import Stream
 from datta_engine.experiment import prepare
-from datta_engine.presets import EXTRA_CORRUPTIONS
+from datta_engine.presets import CORRUPTIONS
 from datta_engine.runner import run
 from datta_engine.tally import Tally
 
-GRID = {"lr": (3e-4, 1e-3, 3e-3, 1e-2), "alpha": (0.1, 0.25, 0.5, 0.75)}
-SEEDS = (101, 102, 103)
-SEQUENCE = [EXTRA_CORRUPTIONS[i] for i in (0, 1, 2, 3, 1, 0, 3, 2)]
+GRID = {"lr": (1e-3, 2e-3, 4e-3), "alpha": (0.1, 0.3, 0.5)}
+SEEDS = (101, 102)
 
 
 def score(folder: Path, seed: int, flags: dict[str, Any]) -> Tally:
-    grey, labels = (values[fashion_mnist.VALIDATION] for values in fashion_mnist.read(folder, "train"))
-    experiment = prepare(resolve({"seed": seed, "domains": SEQUENCE, **flags}))
-    stream = Stream([DemoDomain(name, labels, grey, 5, seed) for name in SEQUENCE], experiment.settings)
+    grey, labels = fashion_mnist.read(folder, "train")
+    grey, labels = grey[fashion_mnist.VALIDATION], labels[fashion_mnist.VALIDATION]
+    names = random.Random(seed).sample(CORRUPTIONS, len(CORRUPTIONS))
+    experiment = prepare(resolve({"seed": seed, "domains": names, **flags}))
+    stream = Stream([DemoDomain(name, labels, grey, 5, seed) for name in names], experiment.settings)
     tally = Tally()
     for event in run(dataclasses.replace(experiment, stream=stream)):
         tally.add(event)
@@ -38,8 +41,9 @@ def score(folder: Path, seed: int, flags: dict[str, Any]) -> Tally:
 
 
 def main(folder: Path) -> None:
-    candidates = [dict(zip(GRID, values, strict=True)) for values in itertools.product(*GRID.values())]
-    for flags in [{"method": "source"}, *candidates]:
+    candidates: list[dict[str, Any]] = [{"method": "source"}]
+    candidates += [dict(zip(GRID, values, strict=True)) for values in itertools.product(*GRID.values())]
+    for flags in candidates:
         tallies = [score(folder, seed, flags) for seed in SEEDS]
         errors = [tally.error or 0 for tally in tallies]
         resets = [len(tally.resets) for tally in tallies]

@@ -63,7 +63,9 @@ def adapt(
     name = validate(MethodSettings, {"method": method}).method
     preset = {k: v for k, v in preset_values("cifar10-c", name, False).items() if k in MethodSettings.model_fields}
     stats = None if source_stats is None else os.fspath(source_stats)
-    chosen = validate(MethodSettings, preset | settings | {"method": name, "continual": continual, "source_stats": stats})
+    chosen = validate(
+        MethodSettings, preset | settings | {"method": name, "continual": continual, "source_stats": stats}
+    )
     if stats and source_data is not None:
         raise InputError("source_data and source_stats both give the source targets: keep one.")
 

@@ -15,15 +15,25 @@ _PRESET_KEYS = ("dataset", "method", "continual")
 _TARGET_KEYS = {"source_data", "source_stats"}
 
 
-def resolve(flags: Mapping[str, Any], config: Path | None = None) -> Settings:
-    """Merge the preset, the file and the flags. Each overrides the one before."""
+def resolve(flags: Mapping[str, Any], config: Path | None = None, environment: Mapping[str, Any] = {}) -> Settings:
+    """Merge the preset, the environment, the file and the flags. Each overrides the one before."""
     from_file = _read(config) if config else {}
     if flags.keys() & _TARGET_KEYS:  # two ways to give one thing, so a flag for either overrides both
         from_file = {name: value for name, value in from_file.items() if name not in _TARGET_KEYS}
     origins = {name: config for name in from_file if config and name not in flags}
-    chosen = from_file | dict(flags)
+    chosen = {**environment, **from_file, **flags}
     keys = validate(Settings, {name: chosen[name] for name in _PRESET_KEYS if name in chosen}, origins)
     return validate(Settings, preset_values(keys.dataset, keys.method, keys.continual) | chosen, origins)
+
+
+def rival_settings(settings: Settings, method: str) -> Settings:
+    """The settings for another method on the same batches. It learns at its own preset's rate."""
+    try:
+        method = validate(Settings, {"method": method}).method
+    except InputError as error:
+        raise InputError(str(error).replace("--method", "--against")) from None
+    shared = {name: value for name, value in settings if name not in ("lr", "optimizer", "out")}
+    return resolve(shared | {"method": method, "thumbnails": 0})
 
 
 def _read(path: Path) -> dict[str, Any]:

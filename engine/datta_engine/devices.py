@@ -38,6 +38,18 @@ def device_name(device: torch.device) -> str:
     return f"CPU, {torch.get_num_threads()} threads" if device.type == "cpu" else "Apple GPU"
 
 
+def gpu_load(device: torch.device) -> tuple[int | None, int | None]:
+    """The GPU's utilization in percent and its memory in use in bytes, by all processes, where NVML tells."""
+    if device.type != "cuda":
+        return None, None
+    import pynvml
+
+    try:
+        return torch.cuda.utilization(device), torch.cuda.device_memory_used(device)
+    except (pynvml.NVMLError, RuntimeError):  # MIG slices and some containers do not answer
+        return None, None
+
+
 @contextmanager
 def true_fp32() -> Iterator[None]:
     """Keep cuDNN from rounding float32 convolutions to TF32, which it does by default and which has 10 bits."""

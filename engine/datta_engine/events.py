@@ -1,5 +1,6 @@
 """What a run reports. The runner yields these, the record stores them, and every view reads them."""
 
+import operator
 from collections.abc import Callable
 from typing import Literal
 
@@ -39,12 +40,14 @@ class Start(Event):
     """Where DA-TTA's source targets came from."""
     layers: list[str] = []
     """The layers in DA-TTA's loss, in forward order."""
+    notices: list[str] = []
+    """What the user should know about how the run is carried out."""
 
 
-class Notice(Event):
-    """Something the user should know about how the run is carried out."""
+class Thumbnails(Event):
+    """Some images of the `Batch` that follows, side by side in one JPEG."""
 
-    message: str
+    jpeg: bytes
 
 
 class Batch(Event):
@@ -58,20 +61,26 @@ class Batch(Event):
     """The method reset itself on this batch. The runner's reset between single domains does not count."""
     confidence: float | None = None
     """The mean top probability."""
+    thumbnails: tuple[int, int] | None = None
+    """The offset and length of its `Thumbnails` in the record, which fills this in."""
     skipped: bool = False
     """The loss was not finite, so the weights were not updated."""
     em_loss: float | None = None
     da_loss: float | None = None
-    layer_losses: list[float] = []
+    layer_losses: list[float | None] = []
     short_avg: float | None = None
     long_avg: float | None = None
     """With `short_avg`, what the detector compared: the means before this batch's loss entered the windows."""
     warmup: int | None = None
     """Batches, this one included, that the detector still needs before it can fire."""
 
+    def __post_init__(self) -> None:
+        if not len(self.labels) == len(self.predictions) > 0:
+            raise ValueError("a batch needs as many predictions as labels, and at least one")
+
     @property
     def wrong(self) -> int:
-        return sum(label != prediction for label, prediction in zip(self.labels, self.predictions, strict=True))
+        return sum(map(operator.ne, self.labels, self.predictions))
 
 
 class Pace(Event):
@@ -83,6 +92,16 @@ class Pace(Event):
     """The part of `seconds` spent waiting for data."""
     warmup: bool = False
     """These images paid for one-off work, and are left out of the throughput."""
+    gpu_percent: int | None = None
+    gpu_bytes: int | None = None
+
+
+class Steer(Event):
+    """The user stepped in before the batch `index`, to reset the method or to give the detector a new `tau`."""
+
+    index: int
+    action: Literal["reset", "tau"]
+    tau: float | None = None
 
 
 class End(Event):
@@ -90,4 +109,4 @@ class End(Event):
     message: str | None = None
 
 
-AnyEvent = Start | Notice | Batch | Pace | End
+StoredEvent = Start | Batch | Pace | Steer | End

@@ -25,7 +25,6 @@ class Experiment:
     stream: Stream
     method: Method
     start: Start
-    notices: list[str]
 
 
 def prepare(settings: Settings, progress: Progress = no_progress) -> Experiment:
@@ -57,8 +56,9 @@ def prepare(settings: Settings, progress: Progress = no_progress) -> Experiment:
         model.fingerprint,
         targets.origin if targets else None,
         [layer.name for layer in layers],
+        notices,
     )
-    return Experiment(settings, device, stream, method, start, notices)
+    return Experiment(settings, device, stream, method, start)
 
 
 def _check_outputs(model: LoadedModel, example: torch.Tensor, settings: Settings, classes: int) -> None:

@@ -4,7 +4,6 @@ import itertools
 import json
 import os
 import platform
-import re
 from datetime import datetime
 from importlib import metadata
 from pathlib import Path
@@ -13,12 +12,15 @@ from typing import Any, BinaryIO
 import msgspec
 
 from datta_engine.errors import InputError
-from datta_engine.events import End, Event, Pace, Start
+from datta_engine.events import Batch, End, Event, Pace, Start, Thumbnails
 from datta_engine.settings import Settings
 from datta_engine.tally import Tally
 
 FORMAT = 1
-CONFIG, EVENTS, PACE, SUMMARY = "config.json", "events.jsonl", "pace.jsonl", "summary.json"
+CONFIG, SUMMARY = "config.json", "summary.json"
+EVENTS, PACE, THUMBNAILS = "events.jsonl", "pace.jsonl", "thumbnails.bin"
+AGAINST = "against"
+"""The subdirectory that holds the second run of `watch --against`."""
 PROVENANCE = ("format", "versions", "device_name", "weights", "fingerprint", "targets")
 """The keys of config.json that are not settings."""
 
@@ -43,32 +45,41 @@ class Recorder:
         self.tally = Tally()
         self.directory: Path | None = None
         self._files: dict[str, BinaryIO] = {}
+        self._thumbnails: tuple[int, int] | None = None
         _check_free(settings.out or Path("runs").absolute(), may_hold_runs=settings.out is None)
 
     def write(self, event: Event) -> None:
         directory = self.directory or self._open(event if isinstance(event, Start) else None)
-        self.tally.add(event)
+        if isinstance(event, Thumbnails):
+            self._thumbnails = self._files[THUMBNAILS].tell(), len(event.jpeg)
+            self._append(THUMBNAILS, event.jpeg)
+            return
+        if isinstance(event, Batch):
+            event.thumbnails, self._thumbnails = self._thumbnails, None
         # Timings have a file of their own, so that two runs of one experiment have the same events.jsonl.
-        file = self._files[PACE if isinstance(event, Pace) else EVENTS]
-        file.write(msgspec.json.encode(event) + b"\n")
-        file.flush()
+        self._append(PACE if isinstance(event, Pace) else EVENTS, msgspec.json.encode(event) + b"\n")
+        self.tally.add(event)
         if isinstance(event, End):
             for file in self._files.values():
                 file.close()
             _write_json(directory / SUMMARY, self.tally.summary())
 
+    def _append(self, name: str, content: bytes) -> None:
+        self._files[name].write(content)
+        self._files[name].flush()
+
     def _open(self, start: Start | None) -> Path:
         directory = self.settings.out or _new_directory(self.settings)
         directory.mkdir(parents=True, exist_ok=True)
         try:
-            self._files = {name: (directory / name).open("xb") for name in (EVENTS, PACE)}
+            self._files = {name: (directory / name).open("xb") for name in (EVENTS, PACE, THUMBNAILS)}
         except FileExistsError:
             raise _taken(directory) from None
-        self.directory = directory
         versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
         facts = {key: getattr(start, key, None) for key in ("device_name", "weights", "fingerprint", "targets")}
         settings = self.settings.model_dump(mode="json") | {"out": str(directory)}
         _write_json(directory / CONFIG, {"format": FORMAT, **settings, **facts, "versions": versions})
+        self.directory = directory
         return directory
 
 
@@ -78,7 +89,9 @@ def _taken(directory: Path) -> InputError:
 
 def _check_free(directory: Path, may_hold_runs: bool) -> None:
     try:
-        if not may_hold_runs and any((directory / name).exists() for name in (CONFIG, EVENTS, PACE, SUMMARY)):
+        if not may_hold_runs and any(
+            (directory / name).exists() for name in (CONFIG, EVENTS, PACE, THUMBNAILS, SUMMARY)
+        ):
             raise _taken(directory)
         nearest = next(folder for folder in (directory, *directory.parents) if folder.exists())
     except OSError as error:
@@ -88,8 +101,7 @@ def _check_free(directory: Path, may_hold_runs: bool) -> None:
 
 
 def _new_directory(settings: Settings) -> Path:
-    method = re.sub(r"\W+", "_", settings.method)
-    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{settings.dataset}-{method}"
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{settings.dataset}-{settings.method}"
     for attempt in itertools.count(1):
         directory = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}").absolute()
         try:

@@ -111,6 +111,7 @@ class Settings(MethodSettings):
     workers: Count | None = Field(
         None, ge=0, le=256, description="Processes that decode image files; chosen for the device if not given."
     )
+    thumbnails: Count = Field(8, ge=0, le=256, description="Images of each batch that the record keeps a thumbnail of.")
     out: UserPath | None = Field(None, description="The run directory; a new one under runs/ if not given.")
 
     @field_validator("domains", mode="before")

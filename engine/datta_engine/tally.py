@@ -4,16 +4,21 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from datta_engine.events import Batch, End, Event, Notice, Pace, Start
+from datta_engine.events import Batch, End, Event, Pace, Start, Steer
 
 
 @dataclass
 class DomainScore:
     name: str
     planned: int
+    first_batch: int = 0
     samples: int = 0
     wrong: int = 0
     resets: int = 0
+
+    @property
+    def is_complete(self) -> bool:
+        return self.samples >= self.planned
 
     @property
     def error(self) -> float:
@@ -25,7 +30,9 @@ class Tally:
     def __init__(self) -> None:
         self.start: Start | None = None
         self.end: End | None = None
-        self.notices: list[str] = []
+        self.steers: list[Steer] = []
+        self.pace: Pace | None = None
+        """The latest."""
         self.domains: list[DomainScore] = []
         self.resets: list[int] = []
         self.batches = 0
@@ -38,10 +45,7 @@ class Tally:
     def add(self, event: Event) -> None:
         match event:
             case Batch():
-                # By count rather than by name, since a domain may be met twice.
-                if self.current.samples >= self.current.planned:
-                    self.position += 1
-                score = self.current
+                score = self._domain_of(event)
                 score.samples += len(event.labels)
                 score.wrong += event.wrong
                 if event.reset:
@@ -50,6 +54,7 @@ class Tally:
                 self.batches += 1
                 self.images += len(event.labels)
             case Pace():
+                self.pace = event
                 total = self._warmup if event.warmup else self._steady
                 total.images += event.images
                 total.seconds += event.seconds
@@ -57,10 +62,21 @@ class Tally:
             case Start():
                 self.start = event
                 self.domains = [DomainScore(domain.name, domain.samples) for domain in event.domains]
-            case Notice():
-                self.notices.append(event.message)
+            case Steer():
+                self.steers.append(event)
             case End():
                 self.end = event
+
+    def _domain_of(self, batch: Batch) -> DomainScore:
+        following = self.position + bool(self.batches)
+        planned = following < len(self.domains) and self.domains[following].name == batch.domain
+        # A domain may follow itself, so its name alone does not show where it ends.
+        if not self.batches or self.current.name != batch.domain or (planned and self.current.is_complete):
+            if not planned:
+                self.domains.insert(following, DomainScore(batch.domain, 0))
+            self.position = following
+            self.current.first_batch = self.batches
+        return self.current
 
     @property
     def current(self) -> DomainScore:
@@ -72,7 +88,7 @@ class Tally:
 
     @property
     def planned_images(self) -> int:
-        return sum(domain.planned for domain in self.domains)
+        return sum(max(domain.planned, domain.samples) for domain in self.domains)
 
     @property
     def error(self) -> float | None:
@@ -84,6 +100,11 @@ class Tally:
         """After warm-up, unless the run was all warm-up."""
         total = self._steady if self._steady.seconds else self._warmup
         return total.images / total.seconds if total.seconds else None
+
+    @property
+    def waiting_share(self) -> float | None:
+        """The share of the time after warm-up that went to waiting for data."""
+        return self._steady.waiting / self._steady.seconds if self._steady.seconds else None
 
     @property
     def seconds_left(self) -> float | None:
@@ -101,6 +122,7 @@ class Tally:
                 for domain in self.begun
             ],
             "resets": self.resets,
+            "steered": bool(self.steers),
             "batches": self.batches,
             "images_per_second": self.images_per_second,
         }

@@ -39,7 +39,7 @@ class CifarDomain:
 
 def _mapped(path: Path) -> NDArray[Any]:
     try:
-        return np.lib.format.open_memmap(path, "r")  # type: ignore[no-any-return]
+        return np.lib.format.open_memmap(path, "r")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Unpack it again from the archive.") from None
     except (ValueError, EOFError):

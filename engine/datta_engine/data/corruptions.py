@@ -7,7 +7,7 @@ texture in place of photographs, and the blurs and warps use PyTorch's resamplin
 import io
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -176,7 +176,7 @@ def _jpeg_compression(x: Tensor, rng: Generator, quality: int) -> Tensor:
 
 
 # Each function with its arguments at severities 1 to 5.
-_CORRUPTIONS: dict[str, tuple[Callable[..., Tensor], list[float] | list[tuple[float, ...]]]] = {
+_CORRUPTIONS: dict[str, tuple[Callable[..., Tensor], Sequence[float | tuple[float, ...]]]] = {
     "gaussian_noise": (_gaussian_noise, [0.04, 0.06, 0.08, 0.09, 0.10]),
     "shot_noise": (_shot_noise, [500, 250, 100, 75, 50]),
     "impulse_noise": (_impulse_noise, [0.01, 0.02, 0.03, 0.05, 0.07]),

@@ -80,5 +80,7 @@ def _list_domain(name: str, folder: Path, labels: dict[str, int]) -> FileDomain:
             files += [os.fsencode(f"{path.name}/{image}") for image in images]
             classes += [labels[wnid]] * len(images)
     if not files:
-        raise InputError(f"There are no images in {folder}/<wnid>/. Unpack that corruption, or leave it out of --domains.")
+        raise InputError(
+            f"There are no images in {folder}/<wnid>/. Unpack that corruption, or leave it out of --domains."
+        )
     return FileDomain(name, np.array(classes, dtype=np.int64), folder, np.array(files), 224)

@@ -58,6 +58,9 @@ class Method(ABC):
     def reset(self) -> None:  # noqa: B027
         """Return to the state before the first batch."""
 
+    def set_tau(self, tau: float) -> None:
+        raise NotImplementedError("This method has no shift detector.")
+
     def step(self, images: Tensor) -> Step:
         with torch.enable_grad(), true_fp32():
             return self.adapt(images)

@@ -54,6 +54,9 @@ class DATTA(Method):
         self._restore()
         self.detector.clear()
 
+    def set_tau(self, tau: float) -> None:
+        self.detector.tau = tau
+
     def _restore(self) -> None:
         self.trainer.reset()
         for layer in self._layers:

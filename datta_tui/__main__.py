@@ -1,0 +1,4 @@
+from datta_tui.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,105 @@
+"""The `datta-tui` command. Heavy modules are imported inside the commands, so that `--help` answers at once."""
+
+import sys
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from datta_engine.errors import InputError
+from datta_tui.exits import reporting
+from datta_tui.options import Request, takes_experiment
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Paused = Annotated[bool, typer.Option("--paused", help="Wait before the first batch.")]
+Light = Annotated[bool, typer.Option("--light", help="Start in the light theme.")]
+NoBraille = Annotated[bool, typer.Option("--no-braille", help="Draw with blocks, for fonts that lack braille.")]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(metadata.version("datta-tui"))
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_version)] = False,
+) -> None:
+    """Run test-time adaptation and watch it live. Start with: datta-tui watch"""
+
+
+def _need_terminal(remedy: str) -> None:
+    # Textual reads keys from standard input and draws on standard error.
+    if not all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr)):
+        raise InputError(f"The dashboard needs a terminal. {remedy}")
+
+
+@app.command()
+@takes_experiment
+def watch(
+    request: Request,
+    paused: Paused = False,
+    against: Annotated[
+        str | None, typer.Option("--against", metavar="METHOD", help="Run a second method on the same batches.")
+    ] = None,
+    light: Light = False,
+    no_braille: NoBraille = False,
+) -> None:
+    """Run an experiment in the live dashboard. With no options this is the demo, which needs no download or GPU."""
+    with reporting():
+        from datta_engine.config import rival_settings
+
+        settings = request.resolve()
+        rival = None if against is None else rival_settings(settings, against)
+        _need_terminal("In a pipe, a script or CI, use `datta-tui run` with the same options.")
+        from datta_tui.dashboard.launch import watch
+
+        raise typer.Exit(watch(settings, rival, paused, light, not no_braille))
+
+
+@app.command()
+@takes_experiment
+def run(
+    request: Request,
+    fail_above: Annotated[
+        float | None,
+        typer.Option("--fail-above", metavar="PERCENT", help="Exit with status 1 if the mean error is above this."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print only the summary, as JSON, on stdout.")] = False,
+) -> None:
+    """Run an experiment without the dashboard, for logs, scripts and CI."""
+    with reporting():
+        if fail_above is not None and not 0 <= fail_above <= 100:
+            raise InputError(f"--fail-above cannot be {fail_above}: give an error rate from 0 to 100, in percent.")
+        from datta_tui.headless import run_headless
+
+        raise typer.Exit(run_headless(request.resolve(), fail_above, as_json))
+
+
+@app.command()
+def replay(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN_DIR...", help="Several runs are overlaid.")],
+    paused: Paused = False,
+    light: Light = False,
+    no_braille: NoBraille = False,
+) -> None:
+    """Open recorded runs in the dashboard, or follow one that is still being written."""
+    with reporting():
+        from datta_tui.dashboard.launch import replay
+        from datta_tui.dashboard.replay import ReplayFeed
+
+        feed = ReplayFeed(runs, paused)
+        _need_terminal("Over SSH, use `ssh -t`. A finished run's scores are in its summary.json.")
+        raise typer.Exit(replay(feed, light, not no_braille))
+
+
+def main() -> None:
+    app(prog_name="datta-tui")

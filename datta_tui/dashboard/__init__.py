@@ -1,0 +1,1 @@
+"""The Textual dashboard. It reads run records and never imports PyTorch."""

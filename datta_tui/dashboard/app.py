@@ -1,0 +1,212 @@
+"""Wires keys to the scene, and one timer to the panels."""
+
+import time
+from collections.abc import Iterable
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
+
+from textual import events
+from textual.app import App, ComposeResult, SystemCommand
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+from textual.timer import Timer
+from textual.widgets import ContentSwitcher
+
+from datta_tui.dashboard.dialogs import Help, TauPrompt
+from datta_tui.dashboard.feed import Until
+from datta_tui.dashboard.keys import ALL_KEYS
+from datta_tui.dashboard.look import DARK, LIGHT
+from datta_tui.dashboard.panels.bars import KeyBar, StatusBar, ViewBar, WarningBar
+from datta_tui.dashboard.panels.base import Panel
+from datta_tui.dashboard.scene import Scene
+from datta_tui.dashboard.views import views
+from datta_tui.text import printable
+
+_SOON, _USUAL, _SLOWEST = 0.02, 0.25, 1.0
+"""Seconds between looks at the record."""
+_SHARE_OF_TIME = 0.02
+"""Drawing holds the interpreter lock and the engine waits, so the dearer a frame, the rarer."""
+
+
+class Dashboard(App[None]):
+    TITLE = "datta-tui"
+    CSS_PATH = "app.tcss"
+    ALLOW_SELECT = False
+    BINDINGS: ClassVar[list[BindingType]] = [Binding(key.keys, key.action, key.about) for key in ALL_KEYS]
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide"), (170, "-widest")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (40, "-tall"), (54, "-tallest")]  # noqa: RUF012
+
+    def __init__(self, scene: Scene) -> None:
+        # With ansi_color, Textual answers NO_COLOR by leaving colours out rather than by turning them grey.
+        super().__init__(ansi_color=not scene.look.colour)
+        self.scene, self.feed = scene, scene.feed
+        self.error: Exception | None = None
+        """What stopped the engine, or the reading of a record."""
+        self._timer: Timer | None = None
+        self._cpu_time = time.thread_time()
+        for palette in DARK, LIGHT:
+            self.register_theme(palette.theme)
+        self.theme = scene.look.palette.name
+
+    def compose(self) -> ComposeResult:
+        yield StatusBar()
+        yield ViewBar()
+        yield WarningBar()
+        yield ContentSwitcher(*views(), initial=self.scene.view)
+        yield KeyBar()
+
+    def on_mount(self) -> None:
+        self._panels = list(self.query(Panel))
+        self._tick()
+
+    def _tick(self) -> None:
+        cost, self._cpu_time = time.thread_time() - self._cpu_time, time.thread_time()
+        try:
+            if self.feed.poll():
+                self.repaint()
+        except Exception as error:
+            self.error = error
+            self.exit()
+            return
+        computing = self.feed.state == "running"
+        self._look_again(_SOON if self.feed.behind else min(max(computing * cost / _SHARE_OF_TIME, _USUAL), _SLOWEST))
+
+    def _look_again(self, seconds: float) -> None:
+        if self._timer:
+            self._timer.stop()
+        self._timer = self.set_timer(seconds, lambda: self.call_later(self._tick))
+
+    def repaint(self) -> None:
+        for panel in self._panels:
+            panel.repaint()
+
+    async def run_action(self, action, default_namespace=None, namespaces=None):  # type: ignore[no-untyped-def]
+        """Whatever a key, a click or a command did shows at once."""
+        handled = await super().run_action(action, default_namespace, namespaces)
+        self.repaint()
+        return handled
+
+    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
+        for key in ALL_KEYS:
+            if key.action != "command_palette":
+                yield SystemCommand(
+                    key.about, f"Key: {key.shown}".replace("[", "\\["), partial(self.run_action, key.action)
+                )
+
+    def _tell(self, message: str) -> None:
+        self.clear_notifications()
+        self.notify(printable(message), markup=False, timeout=4)
+
+    def on_unmount(self, event: events.Unmount) -> None:
+        if self._timer:
+            self._timer.stop()
+
+    # Playing
+
+    def action_toggle(self) -> None:  # type: ignore[override]
+        self.action_play("NOW" if self.feed.playing else "END")
+
+    def action_play(self, until: str) -> None:
+        if until == "RESET" and self.feed.runs and not self.scene.run.detects:
+            self._tell("There will be no reset: only DA-TTA with --continual resets itself.")
+            return
+        self.feed.play(Until[until], self.scene.viewport.cursor)
+        if until != "NOW":
+            self.scene.viewport.follow()
+        self._tick()
+
+    # Inspecting
+
+    def action_point(self, batch: int) -> None:
+        self.scene.viewport.point_at(batch, self.scene.count)
+
+    def action_move(self, batches: int) -> None:
+        self.action_point(self.scene.focus + batches)
+
+    def action_leap(self, direction: int) -> None:
+        left, right = self.scene.viewport.window(self.scene.count)
+        self.action_move(direction * max((right - left) // 20, 2))
+
+    def action_home(self) -> None:
+        self.action_point(0)
+
+    def action_jump(self, kind: str, direction: int) -> None:
+        if scene := self.scene.count and self.scene:
+            marks = scene.run.shifts(scene.count) if kind == "shift" else scene.run.resets(scene.count)
+            ahead = [batch for batch in marks[::direction] if (batch - scene.focus) * direction > 0]
+            if ahead:
+                self.action_point(ahead[0])
+            else:
+                self._tell(f"There is no {'later' if direction > 0 else 'earlier'} {kind}.")
+
+    def action_zoom(self, factor: float, about: int | None = None) -> None:
+        self.scene.viewport.zoom(factor, self.scene.count, about)
+
+    def action_fit(self) -> None:
+        self.scene.viewport.span = None
+
+    def action_pan(self, share: float) -> None:
+        self.scene.viewport.pan(share, self.scene.count)
+
+    def action_follow(self) -> None:
+        self.scene.viewport.follow()
+
+    # Steering
+
+    def action_force_reset(self) -> None:
+        if reason := self.feed.cannot_steer():
+            self._tell(reason)
+        else:
+            self._steer(None)
+
+    def action_change_tau(self) -> None:
+        if reason := self.feed.cannot_steer():
+            self._tell(reason)
+        elif not self.scene.run.detects:
+            self._tell("Only DA-TTA with --continual has a threshold τ.")
+        else:
+            tau = float(self.scene.run.tau(self.scene.count))
+            self.push_screen(TauPrompt(tau), lambda tau: None if tau is None else self._steer(tau))
+
+    def _steer(self, tau: float | None) -> None:
+        self.feed.steer(tau)
+        self._tell("The method was reset." if tau is None else f"τ is {tau:g} from the next batch.")
+        self._tick()
+
+    # Views and looks
+
+    def action_view(self, view: str) -> None:
+        self.scene.view = self.query_one(ContentSwitcher).current = view
+
+    def action_other_run(self) -> None:
+        if len(self.feed.runs) < 2:
+            self._tell("There is one run. Add another with `watch --against METHOD` or `replay A B`.")
+            return
+        before = self.scene.run
+        self.feed.rotate()
+        if (cursor := self.scene.viewport.cursor) is not None:
+            self.action_point(int(self.scene.run.seen.searchsorted(before.seen[cursor], "right")) - 1)
+
+    def action_layer_scale(self) -> None:
+        self.scene.relative_layers = not self.scene.relative_layers
+
+    def action_colours(self) -> None:
+        look = self.scene.look
+        look.palette = LIGHT if look.palette is DARK else DARK
+        self.theme = look.palette.name
+
+    def action_braille(self) -> None:
+        self.scene.look.braille = not self.scene.look.braille
+
+    def action_save_picture(self) -> None:
+        path = Path(f"datta-tui-{self.scene.view}-{datetime.now():%Y%m%d-%H%M%S-%f}"[:-3] + ".svg").absolute()
+        try:
+            path.write_text(self.export_screenshot(), encoding="utf-8")
+            self._tell(f"Saved {path}")
+        except OSError as error:
+            self._tell(f"Cannot save {path}: {error.strerror}.")
+
+    def action_help(self) -> None:
+        self.push_screen(Help())

@@ -1,0 +1,162 @@
+"""A grid of cells to draw on. It clips everything, and takes text as text: never as markup."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from rich.cells import cell_len
+from rich.color import Color
+from rich.segment import Segment
+from rich.style import Style
+from textual.geometry import Region
+from textual.strip import Strip
+
+from datta_tui.dashboard.history import Floats, Ints
+from datta_tui.dashboard.look import SERIES_GLYPHS, SHADE_GLYPHS, Look
+from datta_tui.dashboard.plot import Dots
+from datta_tui.text import printable
+
+BOLD, REVERSE = 1 << 24, 1 << 25
+"""Added to a foreground colour."""
+_BRAILLE_BITS = np.array([[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]])
+_SPACE = ord(" ")
+
+
+class Span(NamedTuple):
+    text: str
+    colour: int | None = None
+
+
+def width_of(spans: Iterable[Span]) -> int:
+    return sum(cell_len(span.text) for span in spans)
+
+
+def clipped(text: str, width: int) -> str:
+    """`text` within `width` cells, with an ellipsis if some was lost."""
+    text = printable(text)
+    if cell_len(text) <= width:
+        return text
+    text = text[: max(width - 1, 0)]
+    while text and cell_len(text) >= width:
+        text = text[:-1]
+    return text + "…" * (width > 0)
+
+
+@lru_cache(maxsize=8192)
+def _style(key: int) -> Style:
+    def colour(value: int) -> Color:
+        return Color.from_rgb(value >> 16 & 255, value >> 8 & 255, value & 255)
+
+    ink = key >> 24
+    return Style(
+        color=colour(ink), bgcolor=colour(key), bold=bool(ink & BOLD) or None, reverse=bool(ink & REVERSE) or None
+    )
+
+
+class Canvas:
+    def __init__(self, width: int, height: int, look: Look) -> None:
+        self.width, self.height, self.look, self.palette = width, height, look, look.palette
+        self._cells = np.empty((3, height, width), np.int64)
+        self.chars, self.ink, self.paper = self._cells
+        self.chars[:], self.ink[:], self.paper[:] = _SPACE, self.palette.text, self.palette.background
+
+    def write(self, x: int, y: int, text: str, colour: int | None = None) -> int:
+        """Write from (x, y), and return the column after the text."""
+        if not (0 <= y < self.height and 0 <= x < self.width):
+            return x
+        text = clipped(text, self.width - x)
+        # A wide character is followed by an empty cell, 0.
+        codes = [*map(ord, text)] if text.isascii() else [n for c in text for n in (ord(c), 0)[: cell_len(c)]]
+        codes = codes[: self.width - x]
+        self.chars[y, x : x + len(codes)] = codes
+        self.ink[y, x : x + len(codes)] = self.palette.text if colour is None else colour
+        return x + len(codes)
+
+    def write_right(self, right: int, y: int, text: str, colour: int | None = None) -> None:
+        self.write(right - cell_len(text), y, text, colour)
+
+    def write_spans(self, x: int, y: int, spans: Iterable[Span]) -> int:
+        for span in spans:
+            x = self.write(x, y, *span)
+        return x
+
+    def write_fitting(self, x: int, y: int, items: Iterable[list[Span]], gap: int = 2) -> int:
+        """Write the items in a row, leaving out each that does not fit whole."""
+        for spans in items:
+            if x + width_of(spans) <= self.width:
+                x = self.write_spans(x, y, spans) + gap
+        return x
+
+    def bar(self, x: int, y: int, length: float, colour: int) -> None:
+        whole, eighths = divmod(max(round(8 * length), length > 0), 8)
+        self.write(x, y, "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip(), colour)
+
+    @property
+    def dots_per_cell(self) -> tuple[int, int]:
+        """Across and down."""
+        return (1, 1) if not self.look.colour else (2, 4) if self.look.braille else (1, 2)
+
+    def dots(self, x: int, y: int, dots: Dots, colour: int, series: int) -> None:
+        """Draw a line's dots. A cell has one colour, so they replace what is in the cells they touch."""
+        across, down = self.dots_per_cell
+        cells = dots.reshape(dots.shape[0] // down, down, dots.shape[1] // across, across)
+        if down == 4:
+            codes = 0x2800 + np.einsum("ydxa,da->yx", cells, _BRAILLE_BITS)
+        elif down == 2:
+            codes = np.array([*map(ord, " ▀▄█")])[cells[:, 0, :, 0] + 2 * cells[:, 1, :, 0]]
+        else:
+            codes = np.full(dots.shape, ord(SERIES_GLYPHS[series % len(SERIES_GLYPHS)]))
+        touched = cells.any((1, 3))
+        area = np.s_[y : y + touched.shape[0], x : x + touched.shape[1]]
+        self.chars[area][touched], self.ink[area][touched] = codes[touched], colour
+
+    def heat(self, x: int, y: int, levels: Floats, ramp: Ints) -> None:
+        """Draw values from 0 to 1, two rows to a cell. NaN is left blank."""
+        steps = np.rint(np.nan_to_num(levels).clip(0, 1) * (len(ramp) - 1)).astype(np.int64)
+        self.pixels(x, y, np.where(np.isnan(levels), self.palette.background, ramp[steps]), np.nan_to_num(levels))
+
+    def pixels(self, x: int, y: int, colours: Ints, levels: Floats) -> None:
+        """Draw an even number of rows of pixels, two to a cell. Without colour, `levels` choose shades."""
+        area = np.s_[y : y + len(colours) // 2, x : x + colours.shape[1]]
+        rows, columns = self.chars[area].shape
+
+        def halves(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+            return values[0 : 2 * rows : 2, :columns], values[1 : 2 * rows : 2, :columns]
+
+        if self.look.colour:
+            upper, lower = halves(colours)
+            self.chars[area] = np.where(upper == lower, _SPACE, ord("▀"))
+            self.ink[area], self.paper[area] = upper, lower
+        else:
+            shades = np.rint(np.maximum(*halves(levels)).clip(0, 1) * (len(SHADE_GLYPHS) - 1)).astype(np.int64)
+            self.chars[area] = np.array([*map(ord, SHADE_GLYPHS)])[shades]
+
+    def rule(self, columns: Ints | int, top: int, bottom: int, glyph: str, colour: int, over: bool = False) -> None:
+        """Draw vertical lines, through blank cells only unless `over`."""
+        area = np.s_[top:bottom, columns]
+        free = over | (self.chars[area] == _SPACE)
+        self.ink[area] = np.where(free, colour, self.ink[area])
+        self.chars[area] = np.where(free, ord(glyph), self.chars[area])
+
+    def changes_from(self, other: "Canvas") -> list[Region]:
+        """For each line that differs, the stretch that does."""
+        if self._cells.shape != other._cells.shape:
+            return [Region(0, y, self.width, 1) for y in range(self.height)]
+        differs = (self._cells != other._cells).any(0)
+        if not differs.size:
+            return []
+        first, last = differs.argmax(1).tolist(), (self.width - differs[:, ::-1].argmax(1)).tolist()
+        return [Region(first[y], y, last[y] - first[y], 1) for y in np.flatnonzero(differs.any(1)).tolist()]
+
+    def strip(self, y: int) -> Strip:
+        chars = self.chars[y]
+        # A space takes the ink of the cell before it, which joins runs of one style.
+        inked = (chars != _SPACE) | (self.ink[y] >= REVERSE)
+        ink = self.ink[y][np.maximum.accumulate(inked * np.arange(self.width))]
+        keys = ink << 24 | self.paper[y]
+        starts = [0, *(np.flatnonzero(keys[1:] != keys[:-1]) + 1).tolist()]
+        text = chars.astype("<u4").tobytes().decode("utf-32-le")
+        runs = zip(starts, [*starts[1:], self.width], keys[starts].tolist(), strict=True)
+        return Strip([Segment(text[a:b].replace("\0", ""), _style(key)) for a, b, key in runs], self.width)

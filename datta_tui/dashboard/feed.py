@@ -1,0 +1,84 @@
+"""What the dashboard plays: runs that are being computed, or recorded ones."""
+
+from abc import ABC, abstractmethod
+from enum import Enum, auto
+
+from datta_tui.dashboard.history import History
+
+
+class Until(Enum):
+    """When playing stops."""
+
+    NOW = auto()
+    BATCH = auto()
+    SHIFT = auto()
+    RESET = auto()
+    END = auto()
+
+    def after(self, shifted: bool, reset: bool) -> "Until":
+        """What is left to do after a batch that may have opened a new domain, or brought a reset."""
+        reached = self is Until.BATCH or (self is Until.SHIFT and shifted) or (self is Until.RESET and reset)
+        return Until.NOW if reached else self
+
+
+class Feed(ABC):
+    shares_device = False
+    """Whether the runs take turns on one device, so that their times add up."""
+
+    def __init__(self, paused: bool) -> None:
+        self.runs: list[History] = []
+        """The first is the one inspected. The others are laid over it."""
+        self.until = Until.NOW if paused else Until.END
+        self.loading: tuple[str, int, int | None] | None = None
+        """What is being loaded, how much of it is done, and the total if known."""
+
+    @property
+    @abstractmethod
+    def count(self) -> int:
+        """How many of the first run's batches have been played."""
+
+    @property
+    @abstractmethod
+    def state(self) -> str:
+        """A word or two for the status bar."""
+
+    @property
+    @abstractmethod
+    def playing(self) -> bool: ...
+
+    @abstractmethod
+    def poll(self) -> bool:
+        """Catch up, and say whether there is anything new to show. Raises what stopped the engine."""
+
+    @abstractmethod
+    def play(self, until: Until, cursor: int | None = None) -> None:
+        """Go on until then. A recording that has reached its end goes back to the `cursor`."""
+
+    @property
+    def behind(self) -> bool:
+        """Whether more is about to arrive that the user is waiting for, so that `poll` should come again soon."""
+        return any(run.reader.share_read < 1 for run in self.runs)
+
+    def cannot_steer(self) -> str | None:
+        """Why `steer` may not be called now, if so."""
+        return "A recording cannot be steered."
+
+    def steer(self, tau: float | None) -> None:
+        """Give the detector a new `tau`, or without one force a reset."""
+        raise NotImplementedError
+
+    def rotate(self) -> None:
+        """Inspect the next run."""
+        self.runs = self.runs[1:] + self.runs[:1]
+
+    def name_runs(self) -> None:
+        """Call each run by its method, or by its directory where that is not enough."""
+        for length in range(4):
+            names = [
+                "/".join(run.reader.directory.absolute().parts[-length:]) if length else str(run.config.get("method"))
+                for run in self.runs
+            ]
+            if len(set(names)) == len(names):
+                break
+        for run, name in zip(self.runs, names, strict=True):
+            run.name = name

@@ -1,0 +1,178 @@
+"""One run's record in arrays, so that a chart of 100,000 batches is a few NumPy calls."""
+
+import math
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from datta_engine.errors import InputError
+from datta_engine.events import Batch, Start
+from datta_engine.reader import RecordReader
+from datta_engine.scorecard import Scorecard, score_detector
+from datta_engine.tally import DomainScore, Tally
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+
+_SIGNALS = ("confidence", "em_loss", "da_loss", "short_avg", "long_avg", "warmup", "skipped")
+
+
+class Column:
+    """An array that grows at its end."""
+
+    def __init__(self, dtype: DTypeLike, *row: int) -> None:
+        self._store = np.empty((0, *row), dtype)
+        self.values: NDArray[Any] = self._store
+
+    def extend(self, rows: ArrayLike) -> None:
+        new, size = np.asarray(rows), len(self.values)
+        if size + len(new) > len(self._store):
+            self._store = np.empty((2 * (size + len(new)), *self._store.shape[1:]), self._store.dtype)
+            self._store[:size] = self.values
+        self._store[size : size + len(new)] = new
+        self.values = self._store[: size + len(new)]
+
+
+class History:
+    def __init__(self, directory: Path) -> None:
+        self.reader = RecordReader(directory)
+        self.config = self.reader.config
+        self.tally = Tally()
+        self.name = str(self.config.get("method"))
+        self.classes: list[str] = []
+        self.layers: list[str] = []
+        self._signals = {name: Column(np.float64) for name in (*_SIGNALS, "accuracy", "ratio")}
+        self._seen, self._right, self._thumbnails = Column(np.int64), Column(np.int64), Column(np.int64, 2)
+        self._seen.extend([0])
+        self._right.extend([0])
+        self._labels, self._predictions, self._layer_losses = Column(np.uint8), Column(np.uint8), Column(np.float32, 0)
+        self.present: set[str] = set()
+        """The signals that this run's method reports."""
+
+    def __len__(self) -> int:
+        return self.tally.batches
+
+    def __getitem__(self, signal: str) -> Floats:
+        """One value a batch, NaN where there is none."""
+        return self._signals[signal].values
+
+    def poll(self) -> bool:
+        """Take in some more of the record, and say whether there was any."""
+        events = self.reader.read()
+        for event in events:
+            if isinstance(event, Start):
+                self._begin(event)
+            self.tally.add(event)
+        if batches := [event for event in events if isinstance(event, Batch)]:
+            try:
+                self._extend(batches)
+            except (ValueError, OverflowError):
+                raise InputError(
+                    f"The batches in {self.reader.directory} do not fit its start event. Copy the run again."
+                ) from None
+        return bool(events)
+
+    def _begin(self, start: Start) -> None:
+        if self.tally.start or len(self):
+            raise InputError(f"{self.reader.directory} holds the events of two runs. Copy the run again.")
+        self.classes, self.layers = start.classes, start.layers
+        kind = np.min_scalar_type(len(start.classes))
+        self._labels, self._predictions = Column(kind), Column(kind)
+        self._layer_losses = Column(np.float32, len(start.layers))
+
+    def _extend(self, batches: Sequence[Batch]) -> None:
+        sizes = np.array([len(batch.labels) for batch in batches])
+        labels = np.fromiter(chain.from_iterable(batch.labels for batch in batches), np.uint32)
+        predictions = np.fromiter(chain.from_iterable(batch.predictions for batch in batches), np.uint32)
+        if max(labels.max(), predictions.max()) >= len(self.classes):
+            raise ValueError("no such class")
+        right = np.add.reduceat(labels == predictions, sizes.cumsum() - sizes, dtype=np.int64)
+        self._labels.extend(labels)
+        self._predictions.extend(predictions)
+        self._seen.extend(self.seen[-1] + sizes.cumsum())
+        self._right.extend(self.right[-1] + right.cumsum())
+        self._thumbnails.extend([batch.thumbnails or (0, 0) for batch in batches])
+        unknown = [math.nan] * len(self.layers)
+        self._layer_losses.extend(np.array([batch.layer_losses or unknown for batch in batches], np.float32))
+        signals = {name: np.array([getattr(batch, name) for batch in batches], np.float64) for name in _SIGNALS}
+        signals["accuracy"] = 100 * right / sizes
+        signals["ratio"] = signals["short_avg"] / np.where(signals["long_avg"] > 0, signals["long_avg"], np.nan)
+        for name, values in signals.items():
+            self._signals[name].extend(values)
+            if not np.isnan(values).all():
+                self.present.add(name)
+
+    @property
+    def seen(self) -> Ints:
+        """The number of images before each batch, and at last the total."""
+        return self._seen.values
+
+    @property
+    def right(self) -> Ints:
+        """How many of those were classified correctly."""
+        return self._right.values
+
+    @property
+    def labels(self) -> Ints:
+        return self._labels.values
+
+    @property
+    def predictions(self) -> Ints:
+        return self._predictions.values
+
+    @property
+    def layer_losses(self) -> Floats:
+        return self._layer_losses.values
+
+    def batch(self, index: int) -> tuple[Ints, Ints]:
+        """A batch's labels and predictions."""
+        images = slice(self.seen[index], self.seen[index + 1])
+        return self.labels[images], self.predictions[images]
+
+    def thumbnails(self, index: int) -> bytes:
+        return self.reader.thumbnails(*self._thumbnails.values[index].tolist())
+
+    def domain_at(self, index: int) -> DomainScore:
+        return next(domain for domain in reversed(self.tally.begun) if domain.first_batch <= index)
+
+    def shifts(self, before: int) -> list[int]:
+        """The first batch of each domain but the first."""
+        return [domain.first_batch for domain in self.tally.begun[1:] if domain.first_batch < before]
+
+    def resets(self, before: int) -> list[int]:
+        resets = np.array(self.tally.resets, np.int64)
+        return resets[resets < before].tolist()
+
+    def errors(self, images: int) -> list[float | None]:
+        """Each domain's error in percent when `images` had been seen, or None if it had not begun."""
+        sizes = np.array([domain.samples for domain in self.tally.domains], np.int64)
+        edges = np.minimum(np.concatenate([[0], sizes.cumsum()]), images)
+        right = np.diff(np.interp(edges, self.seen, self.right))
+        return [100 * (1 - hits / size) if size else None for hits, size in zip(right, np.diff(edges), strict=True)]
+
+    def setting(self, name: str) -> float:
+        value = self.config.get(name)
+        return value if isinstance(value, int | float) else math.nan
+
+    @property
+    def detects(self) -> bool:
+        """Whether the method can reset itself."""
+        return self.config.get("method") == "datta" and bool(self.config.get("continual"))
+
+    def tau(self, batches: ArrayLike) -> Floats:
+        """The threshold in force at these batches. Steering can change it."""
+        changes = [steer for steer in self.tally.steers if steer.tau is not None]
+        values = np.array([self.setting("tau"), *(steer.tau for steer in changes)], np.float64)
+        return values[np.searchsorted([steer.index for steer in changes], batches, "right")]
+
+    @property
+    def patience(self) -> int:
+        """How long after a shift a reset counts as finding it: by then the short window has filled twice."""
+        return 2 * int(np.nan_to_num(self.setting("short_window")))
+
+    def scorecard(self, batches: int) -> Scorecard:
+        return score_detector(self.shifts(batches), self.resets(batches), batches, self.patience)

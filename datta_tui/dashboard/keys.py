@@ -1,0 +1,67 @@
+"""Every key, once. The bindings, the footer, the help and the command palette are all made from this table."""
+
+from typing import NamedTuple
+
+
+class Key(NamedTuple):
+    keys: str
+    shown: str
+    action: str
+    about: str
+    footer: str = ""
+    """Its word in the footer, if it has a place there."""
+
+
+VIEWS = {
+    "overview": "Everything at a glance",
+    "batch": "The batch at the cursor, with its images",
+    "layers": "The DA loss by layer",
+    "detector": "Shifts found and missed, and why",
+    "stream": "True and predicted classes",
+    "compare": "Errors by domain, run against run",
+    "run": "Settings, notes and the device",
+}
+
+KEYS = {
+    "Play": [
+        Key("space", "space", "toggle", "Pause or resume", "pause"),
+        Key("n", "n", "play('BATCH')", "Step one batch", "step"),
+        Key("d", "d", "play('SHIFT')", "Run to the next domain shift", "to shift"),
+        Key("r", "r", "play('RESET')", "Run to the next reset", "to reset"),
+    ],
+    "Inspect": [
+        Key("left", "←", "move(-1)", "Cursor one batch back", "back"),
+        Key("right", "→", "move(1)", "Cursor one batch on", "on"),
+        Key("plus,equals_sign,up", "+", "zoom(0.5)", "Zoom in", "zoom"),
+        Key("minus,down", "-", "zoom(2)", "Zoom out", "out"),
+        Key("0", "0", "fit", "Show the whole run", "all"),
+        Key("f,end,escape", "f", "follow", "Follow the newest batch", "follow"),
+        Key("shift+left", "⇧←", "leap(-1)", "Cursor a long way back"),
+        Key("shift+right", "⇧→", "leap(1)", "Cursor a long way on"),
+        Key("home", "home", "home", "Cursor to the first batch"),
+        Key("comma,pageup", ",", "pan(-0.5)", "Pan back"),
+        Key("full_stop,pagedown", ".", "pan(0.5)", "Pan on"),
+        Key("left_square_bracket", "[", "jump('shift', -1)", "Previous domain shift"),
+        Key("right_square_bracket", "]", "jump('shift', 1)", "Next domain shift", "next shift"),
+        Key("left_curly_bracket", "{", "jump('reset', -1)", "Previous reset"),
+        Key("right_curly_bracket", "}", "jump('reset', 1)", "Next reset", "next reset"),
+    ],
+    "Steer, while paused": [
+        Key("x", "x", "force_reset", "Force a reset", "force reset"),
+        Key("t", "t", "change_tau", "Change the threshold τ", "τ"),
+    ],
+    "Views": [
+        *(Key(str(n), str(n), f"view('{view}')", about) for n, (view, about) in enumerate(VIEWS.items(), 1)),
+        Key("o", "o", "other_run", "Inspect the other run"),
+        Key("a", "a", "layer_scale", "Layers: one scale, or each its own"),
+    ],
+    "General": [
+        Key("c", "c", "colours", "Light or dark theme"),
+        Key("b", "b", "braille", "Braille or block lines"),
+        Key("s", "s", "save_picture", "Save the screen as an SVG", "save"),
+        Key("ctrl+p", "^p", "command_palette", "Command palette", "commands"),
+        Key("question_mark", "?", "help", "Help", "help"),
+        Key("q,ctrl+c", "q", "quit", "Quit", "quit"),
+    ],
+}
+ALL_KEYS = [key for keys in KEYS.values() for key in keys]

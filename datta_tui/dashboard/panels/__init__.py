@@ -1,0 +1,1 @@
+"""The widgets. Each paints one aspect of the scene."""

@@ -1,0 +1,155 @@
+"""The line charts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from datta_tui.dashboard.canvas import Canvas, Span, clipped
+from datta_tui.dashboard.history import Floats, History, Ints
+from datta_tui.dashboard.look import RESET
+from datta_tui.dashboard.panels.timeline import TimePanel
+from datta_tui.dashboard.plot import Columns, line_dots, value_range
+
+
+class Line(NamedTuple):
+    label: str
+    low: Floats
+    high: Floats
+    series: int
+
+
+def number(value: float) -> str:
+    return "–" if np.isnan(value) else f"{value:.0f}" if abs(value) >= 1000 else f"{value:#.3g}".rstrip(".")
+
+
+class Chart(TimePanel):
+    unit = ""
+
+    def plot_columns(self, canvas: Canvas) -> Columns:
+        return self.columns(canvas.dots_per_cell[0])
+
+    def draw(
+        self, canvas: Canvas, lines: list[Line], scale: tuple[float, float] | None = None, heading: str = ""
+    ) -> int:
+        """Draw the lines, later ones on top, with their legend. Returns the column after the legend."""
+        look, (across, down), rows = canvas.look, canvas.dots_per_cell, canvas.height - 1
+        bottom, top = scale or value_range(*(values for line in lines for values in (line.low, line.high)))
+        for line in lines:
+            dots = line_dots(line.low, line.high, (bottom, top), rows * down, (canvas.width - self.indent) * across)
+            canvas.dots(self.indent, 1, dots, look.series_colour(line.series), line.series)
+        for row in {0, rows - 1, *([(rows - 1) // 2] if rows > 6 and rows % 2 else [])} if rows > 1 else ():
+            value = top - (top - bottom) * row / (rows - 1)
+            self.label(canvas, 1 + row, f"{value:.0f}{self.unit}" if scale or self.unit else number(value))
+        if rows:
+            resets = self.indent + self.columns().of(self.scene.run.resets(self.scene.count))
+            canvas.rule(resets, rows, rows + 1, RESET, canvas.palette.red)
+        self.mark(canvas)
+        legend = ([Span(f"{look.swatch(n)} {label}", look.series_colour(n))] for label, _, _, n in lines if label)
+        return self.title(canvas, *legend, heading=heading)
+
+
+def right_by(run: History, images: Ints) -> Floats:
+    """How many of its first `images` a run got right. Runs with different batches are aligned through this."""
+    if not len(run):
+        return np.full(np.shape(images), np.nan)
+    after = run.seen.searchsorted(images).clip(1, len(run))
+    share = (images - run.seen[after - 1]) / (run.seen[after] - run.seen[after - 1])
+    return np.where(share <= 1, run.right[after - 1] + share * (run.right[after] - run.right[after - 1]), np.nan)
+
+
+class AccuracyChart(Chart):
+    heading, unit = "Accuracy", "%"
+
+    def paint(self, canvas: Canvas) -> None:
+        scene, columns = self.scene, self.plot_columns(canvas)
+        run, focus, runs = scene.run, scene.focus, scene.feed.runs
+        # The last entry is the batch in focus, for the legend.
+        before, after = run.seen[np.append(columns.first, focus)], run.seen[np.append(columns.stop, focus + 1)]
+        lines = []
+        for series, other in enumerate(runs):
+            values = 100 * (right_by(other, after) - right_by(other, before)) / (after - before)
+            name = clipped(other.name, 20) if len(runs) > 1 else "batch"
+            lines.append(Line(f"{name} {number(values[-1])}%", values[:-1], values[:-1], series))
+        if len(runs) == 1:
+            mean = 100 * right_by(run, after) / after
+            lines.append(Line(f"running mean {mean[-1]:.1f}%", mean[:-1], mean[:-1], 1))
+        self.draw(canvas, lines if len(runs) == 1 else lines[::-1], (0, 100))
+
+
+class LeadChart(Chart):
+    """With one run, its running accuracy. With more, each one's, so that the better method is the higher line."""
+
+    heading, unit = "Running mean", "%"
+
+    def paint(self, canvas: Canvas) -> None:
+        scene = self.scene
+        after = scene.run.seen[np.append(self.plot_columns(canvas).stop, scene.focus + 1)]
+        means = [(run, 100 * right_by(run, after) / after) for run in scene.feed.runs]
+        lines = [
+            Line(f"{clipped(run.name, 20)} {number(mean[-1])}%", mean[:-1], mean[:-1], series)
+            for series, (run, mean) in enumerate(means)
+        ]
+        self.draw(canvas, lines[::-1])
+
+
+class SignalChart(Chart):
+    def line(self, canvas: Canvas, label: str, signal: str, series: int) -> Line:
+        values = self.scene.run[signal]
+        label = f"{label} {number(values[self.scene.focus])}".strip()
+        return Line(label, *self.plot_columns(canvas).envelope(values), series)
+
+
+class LossChart(SignalChart):
+    heading = "Loss"
+
+    def paint(self, canvas: Canvas) -> None:
+        present = self.scene.run.present
+        if "da_loss" in present:
+            signals = ("", "da_loss", 0), ("long", "long_avg", 1), ("short", "short_avg", 2)
+            self.draw(canvas, [self.line(canvas, *signal) for signal in signals], heading="DA loss")
+        elif "em_loss" in present:
+            self.draw(canvas, [self.line(canvas, "", "em_loss", 0)], heading="Entropy loss")
+        else:
+            self.nothing(canvas, f"{self.scene.run.name} trains nothing, so it has no loss.")
+
+
+class RatioChart(SignalChart):
+    """What the detector decides on. A method without one shows its confidence here."""
+
+    def paint(self, canvas: Canvas) -> None:
+        scene, run = self.scene, self.scene.run
+        if "ratio" not in run.present:
+            self.draw(canvas, [self.line(canvas, "", "confidence", 0)], heading="Confidence")
+            return
+        lines = [self.line(canvas, "", "ratio", 2)]
+        if not run.detects:
+            x = self.draw(canvas, lines, heading="Short ÷ long")
+            canvas.write_fitting(x, 0, [[Span("detector off", canvas.palette.dim)]])
+            return
+        tau = run.tau(self.plot_columns(canvas).first)
+        x = self.draw(canvas, [Line(f"τ {run.tau(scene.focus):g}", tau, tau, 3), *lines], heading="Short ÷ long")
+        columns = self.columns()
+        blind = 2 * columns.reduce(np.add, (run["warmup"] > 0).astype(np.int32)) > columns.stop - columns.first
+        if canvas.height > 1:
+            canvas.rule(
+                self.indent + np.flatnonzero(blind), canvas.height - 1, canvas.height, "░", canvas.palette.faint
+            )
+        notes = [Span("░ warm-up", canvas.palette.dim)], [Span(f"{RESET} reset", canvas.palette.red)]
+        canvas.write_fitting(x, 0, notes)
+
+
+class DistinctChart(Chart):
+    """A method that collapses predicts ever fewer classes, whatever the stream holds."""
+
+    heading = "Classes in a batch"
+
+    def paint(self, canvas: Canvas) -> None:
+        run = self.scene.run
+        batches = np.append(self.plot_columns(canvas).first, self.scene.focus)
+        sizes = run.seen[batches + 1] - run.seen[batches]
+        images = run.seen[batches, None] + np.minimum(np.arange(sizes.max()), sizes[:, None] - 1)
+        lines = []
+        for series, (name, classes) in enumerate([("true", run.labels), ("predicted", run.predictions)]):
+            distinct = 1.0 + np.count_nonzero(np.diff(np.sort(classes[images])), axis=1)
+            lines.append(Line(f"{name} {distinct[-1]:.0f}", distinct[:-1], distinct[:-1], series))
+        self.draw(canvas, lines, (0, max(line.high.max(initial=1) for line in lines)))

@@ -1,0 +1,99 @@
+"""The classes of the stream and of one batch, true and predicted. Readable with 10 classes or 1,000."""
+
+import numpy as np
+
+from datta_tui.dashboard.canvas import Canvas, Span, clipped
+from datta_tui.dashboard.history import Ints
+from datta_tui.dashboard.panels.base import Panel
+from datta_tui.dashboard.panels.timeline import TimePanel
+from datta_tui.dashboard.plot import class_shares, regroup
+from datta_tui.text import plural
+
+
+class ClassStream(TimePanel):
+    """Class against time, as in the paper's Figure 9. With more classes than rows, neighbours share a row."""
+
+    def __init__(self, predicted: bool = False) -> None:
+        super().__init__()
+        self.predicted = predicted
+        self.heading = "Predicted classes" if predicted else "True classes"
+
+    def paint(self, canvas: Canvas) -> None:
+        run, palette, count = self.scene.run, canvas.palette, len(self.scene.run.classes)
+        rows = canvas.height - 1
+        if count <= rows:  # the same whole number of rows for each class
+            rows -= rows % count
+        elif count <= 2 * rows:
+            rows = (count + 1) // 2
+        groups = max(min(count, 2 * rows), 1)
+        classes = run.predictions if self.predicted else run.labels
+        shares = class_shares(classes, run.seen, self.columns().sample(8), count, groups)
+        if count > rows and groups % 2:
+            shares = np.pad(shares, ((0, 1), (0, 0)))
+        ramp = palette.predicted_ramp if self.predicted else palette.true_ramp
+        canvas.heat(self.indent, 1, regroup(shares**0.7, 2 * rows), ramp)
+        self.mark(canvas, solid=True)
+
+        named = count <= rows and self.indent > 6
+        for row in range(0, rows, max(rows // count, 1)):
+            first, last = -(-row * count // rows), -(-(row + 1) * count // rows) - 1
+            numbers = f"{first}-{last}" if last > first and len(f"{first}-{last}") < self.indent else str(first)
+            self.label(canvas, 1 + row, run.classes[first] if named else numbers)
+        present = np.bincount(run.batch(self.scene.focus)[self.predicted])
+        self.title(canvas, [Span(f"mostly {clipped(run.classes[present.argmax()], 24)}", palette.dim)])
+
+
+class ClassBars(Panel):
+    """For each class, a bar for its true share and one for its predicted share."""
+
+    def bars(self, canvas: Canvas, true: Ints, predicted: Ints, order: Ints, as_share: bool) -> None:
+        palette, names, rows = canvas.palette, self.scene.run.classes, canvas.height - 2
+        name_width = min(max(canvas.width - 18, 6), max(len(name) for name in names), canvas.width // 2 - 3)
+        half = (canvas.width - name_width) // 2
+        shown = order[: max(rows - (len(order) > rows > 2), 0)]
+        longest, total = max(true[order].max(), predicted[order].max()), true.sum()
+        for x, word, counts, colour in (
+            (name_width + 1, "true", true, palette.blue),
+            (name_width + 1 + half, "predicted" if half > 9 else "pred.", predicted, palette.orange),
+        ):
+            canvas.write(x, 1, word, colour)
+            for y, n in enumerate(counts[shown].tolist(), 2):
+                canvas.write_right(
+                    x + 3, y, f"{min(n / total, 0.99):.0%}" if as_share else str(n), None if n else palette.faint
+                )
+                canvas.bar(x + 4, y, max(half - 5, 0) * n / longest, colour)
+        for y, label in enumerate(shown.tolist(), 2):
+            canvas.write(0, y, clipped(names[label], name_width))
+        if rest := len(order) - len(shown):
+            canvas.write(0, 2 + len(shown), f"and {plural(rest, 'more class', 'more classes')}", palette.dim)
+
+    def counts(self, first: int, stop: int) -> tuple[Ints, Ints]:
+        run = self.scene.run
+        images = slice(run.seen[first], run.seen[stop])
+        true, predicted = (np.bincount(c[images], minlength=len(run.classes)) for c in (run.labels, run.predictions))
+        return true, predicted
+
+
+class ClassHistogram(ClassBars):
+    heading = "Classes in the batch"
+
+    def paint(self, canvas: Canvas) -> None:
+        true, predicted = self.counts(self.scene.focus, self.scene.focus + 1)
+        order = np.lexsort((-predicted, -true))[: np.count_nonzero(true + predicted)]
+        self.title(canvas)
+        self.bars(canvas, true, predicted, order, as_share=False)
+
+
+class MostPredicted(ClassBars):
+    """A collapse shows as a few long predicted bars beside short true ones."""
+
+    heading = "Most predicted"
+    _BATCHES = 50
+
+    def paint(self, canvas: Canvas) -> None:
+        stop = self.scene.focus + 1
+        first = max(stop - self._BATCHES, 0)
+        true, predicted = self.counts(first, stop)
+        self.title(canvas, [Span(f"{first}-{stop - 1}", canvas.palette.dim)])
+        order = np.argsort(-predicted, kind="stable")[: np.count_nonzero(predicted)]
+        self.bars(canvas, true, predicted, order, as_share=True)

@@ -1,0 +1,82 @@
+"""The error of each domain, and with several runs the differences between them."""
+
+from collections import Counter
+from statistics import fmean
+
+import numpy as np
+
+from datta_tui.dashboard.canvas import BOLD, Canvas, clipped
+from datta_tui.dashboard.history import History
+from datta_tui.dashboard.look import RESET
+from datta_tui.dashboard.panels.base import Panel
+
+_COLUMN = 7
+
+
+def _errors(run: History, images: int) -> dict[tuple[str, int], float | None]:
+    """By a domain's name and which visit to it this is, so that runs in other orders still line up."""
+    visits = Counter[str]()
+    errors = {}
+    for domain, error in zip(run.tally.domains, run.errors(images), strict=True):
+        visits[domain.name] += 1
+        errors[domain.name, visits[domain.name]] = error
+    return errors
+
+
+def _mean(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+class DomainTable(Panel):
+    heading, needs_batches = "Error %", False
+
+    def paint(self, canvas: Canvas) -> None:
+        self.title(canvas)
+        scene, palette = self.scene, canvas.palette
+        if not scene.feed.runs or not scene.run.tally.domains:
+            return
+        run, domains = scene.run, scene.run.tally.domains
+        whole = run.tally.end and scene.count == len(run)
+        images = int(run.seen[scene.count])
+        own = _errors(run, images)
+        columns = [(run.name if len(scene.feed.runs) > 1 else "", [*own.values()], canvas.look.series_colour(0))]
+        for series, other in enumerate(scene.feed.runs[1:], 1):
+            theirs = _errors(other, int(other.seen[-1]) if whole else images)
+            errors = [None if error is None else theirs.get(key) for key, error in own.items()]
+            gaps = [None if a is None or b is None else a - b for a, b in zip(errors, own.values(), strict=True)]
+            columns += [(other.name, errors, canvas.look.series_colour(series)), ("Δ", gaps, palette.dim)]
+        if canvas.width < 12 + _COLUMN * len(columns):
+            columns = [column for column in columns if column[0] != "Δ"][: max((canvas.width - 12) // _COLUMN, 1)]
+
+        alone = len(columns) == 1
+        widest = max(len(domain.name) for domain in domains) + 2
+        name_width = min(widest, canvas.width - (9 if alone else _COLUMN * len(columns)))
+        step = _COLUMN - 1 if alone else min((canvas.width - name_width) // len(columns), 16)
+        current = domains.index(run.domain_at(scene.focus)) if scene.count else 0
+        room = max(canvas.height - 3, 1) if len(domains) > canvas.height - 2 else len(domains)
+        first = min(max(current - room // 2, 0), max(len(domains) - room, 0))
+        rows = range(first, min(first + room, len(domains)))
+        last = 1 + len(rows)
+
+        for place, (name, values, colour) in enumerate(columns, 1):
+            right, sign = name_width + step * place, "+" if name == "Δ" else ""
+            canvas.write_right(right, 0, clipped(name, step - 1), colour)
+            cells = [(values[row], palette.text) for row in rows] + [(_mean(values), palette.text | BOLD)]
+            for y, (value, ink) in enumerate(cells, 1):
+                text = "·" if value is None else f"{value:{sign}.1f}"
+                canvas.write_right(right, y, text, palette.faint if value is None else ink)
+        resets = np.diff(np.searchsorted(run.resets(scene.count), [0, *run.shifts(scene.count), scene.count]))
+        for y, row in enumerate(rows, 1):
+            domain, error = domains[row], columns[0][1][row]
+            ink = palette.blue | BOLD if row == current else palette.dim if error is None else palette.text
+            canvas.write(0, y, clipped(f"{'▸' if row == current else ' '}{domain.name}", name_width), ink)
+            if alone and error is not None:
+                x = name_width + step + 1
+                if fired := resets[row]:
+                    canvas.write(x, y, f"{RESET}{fired}", palette.red)
+                if canvas.width - x > 10:
+                    canvas.bar(x + 5, y, (canvas.width - x - 5) * error / 100, palette.faint)
+        canvas.write(1, last, "mean", palette.text | BOLD)
+        if len(rows) < len(domains):
+            canvas.write(1, last + 1, f"{rows[0] + 1}-{rows[-1] + 1} of {len(domains)} shown", palette.faint)

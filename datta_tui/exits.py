@@ -1,0 +1,68 @@
+"""How a command ends: one message, and an exit status that scripts can rely on."""
+
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NoReturn
+
+import typer
+
+from datta_engine.errors import InputError, describe
+from datta_tui.text import printable
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def say(message: str) -> None:
+    with suppress(OSError):  # the terminal may be gone
+        print(printable(message), file=sys.stderr, flush=True)
+
+
+def report(error: BaseException) -> int:
+    """Tell the user what went wrong, and return the exit status for it."""
+    if os.environ.get("DATTA_TRACEBACK"):
+        traceback.print_exception(error)
+    if isinstance(error, InputError):
+        say(f"Error: {error}")
+        return BAD_INPUT
+    say(f"The run failed. {describe(error)}")
+    if "out of memory" in str(error).lower():
+        say("Use a smaller --batch-size, or another --device.")
+    return FAILED
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    try:
+        yield
+    except (typer.Exit, typer.Abort):
+        raise
+    except KeyboardInterrupt:
+        raise typer.Exit(INTERRUPTED) from None
+    except Exception as error:
+        raise typer.Exit(report(error)) from None
+
+
+@contextmanager
+def signals_interrupt() -> Iterator[None]:
+    """Treat a scheduler's SIGTERM and a closed terminal as Ctrl-C. One that is ignored, as under nohup, stays so."""
+    watched = [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+    before = {number: signal.signal(number, signal.default_int_handler) for number in watched}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def exit_now(status: int) -> NoReturn:
+    """End the process without waiting for an engine thread that is deep in a step, an import or a download."""
+    import multiprocessing
+
+    for child in multiprocessing.active_children():
+        child.terminate()
+    os._exit(status)

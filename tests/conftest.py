@@ -1,0 +1,58 @@
+import os
+import socket
+import tarfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick", max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own working directory and caches, and none of the user's settings."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DATTA_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
+    for name in "DATTA_DATA_DIR", "DATTA_MODEL_DIR", "DATTA_TRACEBACK", "NO_COLOR", "FORCE_COLOR":
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    """No name resolves, so nothing leaves this machine."""
+
+    def refuse(*args, **kwargs):
+        raise socket.gaierror("offline")
+
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+
+
+@pytest.fixture(scope="session")
+def reference():
+    folder = os.environ.get("DATTA_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("DATTA_REFERENCE_DATA does not name the folder with data/ and golden/")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def unpacked(reference, tmp_path_factory):
+    """The reference archives' folders, cifar10-jpeg and imagenet-c-mini."""
+    folder = tmp_path_factory.mktemp("reference")
+    for archive in (reference / "data").glob("*.tar.xz"):
+        with tarfile.open(archive) as tar:
+            tar.extractall(folder, filter="data")
+    return folder

@@ -1,0 +1,44 @@
+import colorsys
+
+import numpy as np
+import pytest
+
+from datta_engine.data.corruptions import corrupt
+from datta_engine.data.demo import FOLDER, as_rgb
+from datta_engine.presets import CORRUPTIONS
+
+CLEAN = (as_rgb(np.load(FOLDER / "images.npz")["images"][:16]) * [0.8, 0.6, 0.4] + 20).astype(np.uint8)
+GREY = np.full((16, 32, 32, 3), 128, np.uint8)
+
+
+@pytest.mark.parametrize("name", CORRUPTIONS)
+def test_each_is_seeded_and_changes_the_image_at_every_severity(name):
+    before = CLEAN.copy()
+    for severity in range(1, 6):
+        images = corrupt(CLEAN, name, severity, 7)
+        assert (images.shape, images.dtype) == (CLEAN.shape, np.uint8)
+        assert np.array_equal(images, corrupt(CLEAN, name, severity, 7))
+        assert not np.array_equal(images, CLEAN)
+    assert np.array_equal(CLEAN, before)
+
+
+def test_noise_has_the_published_strength_and_follows_the_seed():
+    assert corrupt(GREY, "gaussian_noise", 5, 0).std() / 255 == pytest.approx(0.10, abs=0.002)
+    assert corrupt(GREY, "shot_noise", 5, 0).std() / 255 == pytest.approx((0.5 / 50) ** 0.5, abs=0.002)
+    assert np.mean(corrupt(GREY, "impulse_noise", 5, 0) != 128) == pytest.approx(0.07, abs=0.004)
+    assert not np.array_equal(corrupt(GREY, "gaussian_noise", 5, 0), corrupt(GREY, "gaussian_noise", 5, 1))
+
+
+@pytest.mark.parametrize("name", [name for name in CORRUPTIONS if "blur" in name] + ["elastic_transform", "pixelate"])
+def test_blurs_and_warps_leave_a_flat_image_alone(name):
+    assert np.array_equal(corrupt(GREY, name, 5, 0), GREY)
+
+
+@pytest.mark.parametrize("rgb", [(0, 0, 0), (90, 90, 90), (200, 100, 30), (10, 60, 40)])
+def test_brightness_and_saturation_agree_with_colorsys(rgb):
+    image = np.broadcast_to(np.array(rgb, np.uint8), (1, 32, 32, 3))
+    hue, saturation, value = colorsys.rgb_to_hsv(*(np.array(rgb) / 255))
+    brighter = colorsys.hsv_to_rgb(hue, saturation, min(value + 0.3, 1))
+    deeper = colorsys.hsv_to_rgb(hue, min(2.5 * saturation + 0.2, 1), value)
+    assert corrupt(image, "brightness", 5, 0)[0, 0, 0] == pytest.approx(255 * np.array(brighter), abs=0.51)
+    assert corrupt(image, "saturate", 5, 0)[0, 0, 0] == pytest.approx(255 * np.array(deeper), abs=0.51)

@@ -1,0 +1,94 @@
+"""Small data sets, models and runs for the tests."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import nn
+from typer.testing import CliRunner
+
+from datta_engine.config import resolve
+from datta_engine.session import Session
+from datta_tui.cli import app
+
+SHORT = ["--domains", "fog,snow", "--samples", "80", "--device", "cpu"]
+"""Four batches of the demo."""
+
+
+def cli(*arguments):
+    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+def refusal(*arguments):
+    """The one line with which a command refuses its input, having written no run."""
+    result = cli(*arguments)
+    assert result.exit_code == 2, result.output
+    assert not Path("runs").exists()
+    (line,) = result.stderr.splitlines()
+    return line
+
+
+def run(**flags):
+    """Run to the end, on the CPU unless told otherwise, and return the session."""
+    session = Session(resolve({"device": "cpu"} | flags))
+    for _ in session.events():
+        pass
+    return session
+
+
+def batches(directory):
+    lines = (Path(directory) / "events.jsonl").read_text().splitlines()
+    return [event for event in map(json.loads, lines) if event["type"] == "batch"]
+
+
+def read_json(path):
+    return json.loads(Path(path).read_text())
+
+
+def tiny_net(classes=10, *middle):
+    torch.manual_seed(0)
+    layers = [nn.Conv2d(3, 4, 3, 2), nn.BatchNorm2d(4), nn.ReLU(inplace=True), *middle]
+    layers += [nn.Conv2d(4, 6, 3, 2), nn.BatchNorm2d(6), nn.ReLU()]
+    return randomized(nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(6, classes)))
+
+
+def randomized(model):
+    """Give the BatchNorm layers values that a mistake cannot hide behind, as it can behind 0 and 1."""
+    for layer in model.modules():
+        if isinstance(layer, nn.modules.batchnorm._BatchNorm):
+            for values in filter(torch.is_tensor, (layer.weight, layer.running_var)):
+                nn.init.uniform_(values, 0.5, 1.5)
+            for values in filter(torch.is_tensor, (layer.bias, layer.running_mean)):
+                nn.init.uniform_(values, -0.3, 0.3)
+    return model.eval()
+
+
+def images(count=8, side=16, seed=0):
+    return torch.rand(count, 3, side, side, generator=torch.Generator().manual_seed(seed))
+
+
+def model_file(classes=10, body=None, name="net.py"):
+    """Write a user's model file, and return the --model that names it."""
+    body = body or f"return tiny_net({classes})"
+    header = f"import sys\nsys.path.append({str(Path(__file__).parent)!r})\nimport torch\nfrom torch import nn\n"
+    Path(name).write_text(f"{header}from helpers import tiny_net\n\ndef build():\n    {body}\n")
+    return f"{Path(name).absolute()}:build"
+
+
+def cifar_folder(root="CIFAR-10-C", names=("fog",), rows=50, classes=10):
+    """Every pixel of row r is r, and its label is r modulo the number of classes."""
+    root = Path(root)
+    root.mkdir(parents=True, exist_ok=True)
+    np.save(root / "labels.npy", (np.arange(rows) % classes).astype(np.uint8))
+    for name in names:
+        np.save(root / f"{name}.npy", np.broadcast_to(np.arange(rows).astype(np.uint8).reshape(-1, 1, 1, 1), (rows, 32, 32, 3)))
+    return root.absolute()
+
+
+def save_image(path, seed=0, size=(224, 224), file_format="PNG"):
+    pixels = np.random.default_rng(seed).integers(0, 256, (size[1], size[0], 3), np.uint8)
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path, file_format)
+    return pixels
