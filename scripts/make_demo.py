@@ -6,13 +6,13 @@ python scripts/make_demo.py [FASHION_MNIST_FOLDER]
 import sys
 from pathlib import Path
 
-import fashion_mnist
 import numpy as np
 import torch
 import torch.nn.functional as F
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+import fashion_mnist
 from datta_engine.data.base import Pixels
 from datta_engine.data.demo import FOLDER, as_rgb
 from datta_engine.data.loader import to_input

@@ -1,7 +1,7 @@
 """Chooses the demo's DA-TTA settings without touching the stream whose score is reported.
 
 It uses training images that the network has not seen, and seeds of its own. All 19 corruptions take part, in
-shuffled order: the four extra ones alone hardly hurt this network (13% error), so they say little.
+shuffled order: the four extra ones alone hardly hurt the network, so they say little.
 
 python scripts/tune_demo.py [FASHION_MNIST_FOLDER]
 """
@@ -15,7 +15,6 @@ from statistics import fmean
 from typing import Any
 
 import fashion_mnist
-
 from datta_engine.config import resolve
 from datta_engine.data.demo import DemoDomain
 from datta_engine.data.stream import Stream
@@ -24,7 +23,7 @@ from datta_engine.presets import CORRUPTIONS
 from datta_engine.runner import run
 from datta_engine.tally import Tally
 
-GRID = {"lr": (1e-3, 2e-3, 4e-3), "alpha": (0.1, 0.3, 0.5)}
+GRID = {"lr": (1e-3, 3e-3), "alpha": (0.1, 0.25, 0.5)}
 SEEDS = (101, 102)
 
 

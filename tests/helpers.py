@@ -83,7 +83,10 @@ def cifar_folder(root="CIFAR-10-C", names=("fog",), rows=50, classes=10):
     root.mkdir(parents=True, exist_ok=True)
     np.save(root / "labels.npy", (np.arange(rows) % classes).astype(np.uint8))
     for name in names:
-        np.save(root / f"{name}.npy", np.broadcast_to(np.arange(rows).astype(np.uint8).reshape(-1, 1, 1, 1), (rows, 32, 32, 3)))
+        np.save(
+            root / f"{name}.npy",
+            np.broadcast_to(np.arange(rows).astype(np.uint8).reshape(-1, 1, 1, 1), (rows, 32, 32, 3)),
+        )
     return root.absolute()
 
 

@@ -154,6 +154,7 @@ class Canvas:
         chars = self.chars[y]
         # A space takes the ink of the cell before it, which joins runs of one style.
         inked = (chars != _SPACE) | (self.ink[y] >= REVERSE)
+        inked[1:] |= self.ink[y, :-1] >= REVERSE
         ink = self.ink[y][np.maximum.accumulate(inked * np.arange(self.width))]
         keys = ink << 24 | self.paper[y]
         starts = [0, *(np.flatnonzero(keys[1:] != keys[:-1]) + 1).tolist()]

@@ -1,14 +1,17 @@
 """Which batches the charts show, and where the cursor is. All charts share one."""
 
+import sys
 from dataclasses import dataclass
 
 NARROWEST = 10
+OPENING = 40
+"""The span until there are more batches than that."""
 
 
 @dataclass
 class Viewport:
     span: int | None = None
-    """How many batches fit. None fits all."""
+    """How many batches fit at most. None fits all."""
     left: int | None = None
     """The first batch shown. None follows the newest."""
     cursor: int | None = None
@@ -16,7 +19,7 @@ class Viewport:
 
     def window(self, count: int) -> tuple[int, int]:
         """The first batch shown and the one after the last, when there are `count`. It may reach past them."""
-        span = max(self.span or count, NARROWEST)
+        span = min(self.span or sys.maxsize, max(count, OPENING))
         last_left = max(count - span, 0)
         left = last_left if self.left is None else min(max(self.left, 0), last_left)
         return left, left + span
@@ -40,8 +43,8 @@ class Viewport:
     def zoom(self, factor: float, count: int, about: int | None = None) -> None:
         """Multiply the span, keeping the batch `about`, or else the focus, in its place."""
         left, right = self.window(count)
-        span = max(round(min(right - left, max(count, NARROWEST)) * factor), NARROWEST)
-        if span >= count:
+        span = max(round((right - left) * factor), NARROWEST)
+        if span >= max(count, OPENING):
             self.span = None
             return
         if about is not None or self.left is not None:

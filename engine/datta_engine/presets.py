@@ -39,7 +39,7 @@ _IMAGENET_METHODS: dict[str, dict[str, Any]] = {"tent": {"lr": 2.5e-4, "optimize
 
 PRESETS = {
     # scripts/tune_demo.py chose the demo's DA-TTA settings.
-    "demo": Preset({"model": "demo", "continual": True, "batch_size": 40, "lr": 1e-3}, _CIFAR_METHODS),
+    "demo": Preset({"model": "demo", "continual": True, "batch_size": 40, "lr": 1e-3, "alpha": 0.25}, _CIFAR_METHODS),
     "cifar10-c": Preset({"model": "wrn-28-10"}, _CIFAR_METHODS),
     "cifar100-c": Preset({"model": "resnext-29"}, _CIFAR_METHODS),
     "imagenet-c": Preset({"model": "resnet-50", "order": "sorted", "lr": 1e-5, "alpha": 0.75}, _IMAGENET_METHODS),

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,7 @@ def find_targets(
     elif isinstance(model.targets, Published):
         path = fetch(model.targets, cache_dir() / "targets" / model.targets.url.rpartition("/")[2], progress)
     elif model.targets:
-        path = model.targets
+        return replace(read_targets(model.targets), origin="those that come with the model")
     else:
         notify(
             "No source targets are known for these weights, so they are derived from the model's BatchNorm layers "
@@ -83,4 +84,4 @@ def _from_images(folder: Path, model: LoadedModel, example: Tensor, progress: Pr
         targets = measure_targets(model.network, batches())
         with suppress(OSError):  # the run does not depend on the cache
             write_targets(targets, cached)
-    return Targets(targets.means, targets.variances, f"{len(files)} images in {folder}")
+    return replace(targets, origin=f"{len(files)} images in {folder}")

@@ -29,7 +29,11 @@ def test_the_dashboard_imports_no_pytorch():
 
 
 def test_the_engine_names_no_ui():
-    nodes = [node for path in Path(datta_engine.__file__).parent.rglob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))]
+    nodes = [
+        node
+        for path in Path(datta_engine.__file__).parent.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_bytes()))
+    ]
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     names += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
     packages = {name.partition(".")[0] for name in names}

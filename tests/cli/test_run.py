@@ -17,7 +17,9 @@ COMMAND = [sys.executable, "-m", "datta_tui"]
 
 def test_a_pipe_gets_plain_lines_and_a_table():
     environment = os.environ | {"FORCE_COLOR": "1"}
-    done = subprocess.run([*COMMAND, "run", *SHORT, "--out", "[bold]r"], capture_output=True, env=environment, check=True)
+    done = subprocess.run(
+        [*COMMAND, "run", *SHORT, "--out", "[bold]r"], capture_output=True, env=environment, check=True
+    )
     output = done.stdout.decode()
     assert not done.stderr
     assert output.replace("\n", "").isprintable()
@@ -42,7 +44,9 @@ def test_fail_above_fails_only_above():
 
 def test_the_data_folder_may_come_from_the_environment(monkeypatch):
     monkeypatch.setenv("DATTA_DATA_DIR", str(cifar_folder("elsewhere/CIFAR-10-C").parent))
-    assert cli("run", "--dataset", "cifar10-c", "--domains", "fog", "--model", model_file(), "--out", "r").exit_code == 0
+    assert (
+        cli("run", "--dataset", "cifar10-c", "--domains", "fog", "--model", model_file(), "--out", "r").exit_code == 0
+    )
     assert sorted(batches("r")[0]["labels"]) == list(range(10))
 
 
@@ -63,7 +67,9 @@ def test_an_engine_failure_gives_its_cause_and_a_valid_record():
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_leaves_an_interrupted_record(number):
-    with subprocess.Popen([*COMMAND, "run", "--out", "r"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [*COMMAND, "run", "--out", "r"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
         next(line for line in process.stdout if line.startswith("[1/15]"))
         process.send_signal(number)
         _, errors = process.communicate(timeout=60)
@@ -83,4 +89,6 @@ def test_replay_of_no_run_says_so():
 
 @pytest.mark.parametrize("command", ["run", "watch"])
 def test_every_setting_has_a_flag(command):
-    assert set(Settings.model_fields) <= {parameter.name for parameter in typer.main.get_command(app).commands[command].params}
+    assert set(Settings.model_fields) <= {
+        parameter.name for parameter in typer.main.get_command(app).commands[command].params
+    }

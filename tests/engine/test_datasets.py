@@ -131,7 +131,9 @@ def test_fifteen_domains_hold_the_pixels_of_one(dataset):
 
     tracemalloc.start()
     try:
-        sizes = [held() for number, _ in enumerate(load_batches(stream, torch.device("cpu"), settings)) if number % 14 == 0]
+        sizes = [
+            held() for number, _ in enumerate(load_batches(stream, torch.device("cpu"), settings)) if number % 14 == 0
+        ]
     finally:
         tracemalloc.stop()
     assert sizes[1] - sizes[0] < 3 * 200 * 32 * 32 * 3

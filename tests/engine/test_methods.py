@@ -220,7 +220,9 @@ def test_a_file_of_targets_reads_as_editors_save_it(tmp_path, encoding):
     assert read_targets(path).means[0].tolist() == [1, 2.5]
 
 
-@pytest.mark.parametrize("text", ["<html>", "{}", '{"stats": {"means": [[NaN]], "vars": [[1]]}}', '{"stats": {"means": [[1]], "vars": []}}'])
+@pytest.mark.parametrize(
+    "text", ["<html>", "{}", '{"stats": {"means": [[NaN]], "vars": [[1]]}}', '{"stats": {"means": [[1]], "vars": []}}']
+)
 def test_a_bad_file_of_targets_is_named(tmp_path, text):
     (tmp_path / "t.json").write_text(text)
     with pytest.raises(InputError, match=r"t\.json is not a file of source targets"):

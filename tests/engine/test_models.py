@@ -134,9 +134,24 @@ def test_only_a_checked_download_is_kept(server, tmp_path):
 @pytest.mark.parametrize(
     ("spec", "build", "mean", "std"),
     [
-        ("torchvision:resnet18", lambda: torchvision.models.resnet18(num_classes=10), (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
-        ("timm:mobilenetv3_rw", lambda: timm.create_model("mobilenetv3_rw", num_classes=10), (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
-        ("timm:tf_efficientnet_lite0", lambda: timm.create_model("tf_efficientnet_lite0", num_classes=10), (0.5,) * 3, (0.5,) * 3),
+        (
+            "torchvision:resnet18",
+            lambda: torchvision.models.resnet18(num_classes=10),
+            (0.485, 0.456, 0.406),
+            (0.229, 0.224, 0.225),
+        ),
+        (
+            "timm:mobilenetv3_rw",
+            lambda: timm.create_model("mobilenetv3_rw", num_classes=10),
+            (0.485, 0.456, 0.406),
+            (0.229, 0.224, 0.225),
+        ),
+        (
+            "timm:tf_efficientnet_lite0",
+            lambda: timm.create_model("tf_efficientnet_lite0", num_classes=10),
+            (0.5,) * 3,
+            (0.5,) * 3,
+        ),
     ],
 )
 def test_input_is_normalized_once_with_the_models_own_values(spec, build, mean, std):
@@ -187,7 +202,11 @@ def test_cached_targets_are_keyed_by_the_content_of_weights_and_images():
         tasks = set()
         settings = resolve({"model": model_file(), "checkpoint": "w.pt", "source_data": "clean", "device": "cpu"})
         experiment = prepare(settings, lambda task, *_: tasks.add(task))
-        return "Measuring source targets" in tasks, experiment.start.fingerprint, experiment.method.targets.means[1].tolist()
+        return (
+            "Measuring source targets" in tasks,
+            experiment.start.fingerprint,
+            experiment.method.targets.means[1].tolist(),
+        )
 
     first, again, other = start(tiny_net()), start(tiny_net()), start(randomized(tiny_net()))
     assert (first[0], again[0], other[0]) == (True, False, True)

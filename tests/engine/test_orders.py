@@ -33,7 +33,8 @@ def test_given_is_file_order_and_sorted_is_by_class():
 
 def test_a_seed_chooses_the_same_images_in_every_shuffled_order():
     dirichlet, iid, other = (
-        set(stream_order(TEN_CLASSES, order, 100, 0.1, seed)) for order, seed in [("dirichlet", 0), ("iid", 0), ("iid", 1)]
+        set(stream_order(TEN_CLASSES, order, 100, 0.1, seed))
+        for order, seed in [("dirichlet", 0), ("iid", 0), ("iid", 1)]
     )
     assert dirichlet == iid != other
 
@@ -46,7 +47,9 @@ def test_a_smaller_delta_gives_longer_runs():
     assert runs(TEN_CLASSES[stream_order(TEN_CLASSES, "iid", 10_000, 0.1, 0)]) == pytest.approx(9000, abs=150)
 
 
-@pytest.mark.parametrize(("classes", "each", "delta"), [(1000, 1, 0.1), (1000, 50, 1e-4), (100, 10, 1e-4), (10, 9, 0.1)])
+@pytest.mark.parametrize(
+    ("classes", "each", "delta"), [(1000, 1, 0.1), (1000, 50, 1e-4), (100, 10, 1e-4), (10, 9, 0.1)]
+)
 def test_cases_on_which_the_original_never_ends(classes, each, delta):
     labels = np.arange(classes).repeat(each)
     assert sorted(stream_order(labels, "dirichlet", len(labels), delta, 0)) == list(range(len(labels)))

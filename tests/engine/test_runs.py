@@ -23,9 +23,13 @@ def test_the_record_agrees_with_itself(method):
     run(**TWO, method=method, out="r")
     events, summary, config = batches("r"), read_json("r/summary.json"), read_json("r/config.json")
     assert [(event["index"], event["domain"], len(event["labels"])) for event in events] == [
-        (index, domain, size) for index, (domain, size) in enumerate(zip(["fog"] * 3 + ["snow"] * 3, [40, 40, 1] * 2, strict=True))
+        (index, domain, size)
+        for index, (domain, size) in enumerate(zip(["fog"] * 3 + ["snow"] * 3, [40, 40, 1] * 2, strict=True))
     ]
-    wrong = [sum(a != b for e in half for a, b in zip(e["labels"], e["predictions"], strict=True)) for half in (events[:3], events[3:])]
+    wrong = [
+        sum(a != b for e in half for a, b in zip(e["labels"], e["predictions"], strict=True))
+        for half in (events[:3], events[3:])
+    ]
     assert [domain["error"] for domain in summary["domains"]] == pytest.approx([100 * count / 81 for count in wrong])
     assert summary["error"] == pytest.approx(100 * sum(wrong) / 162)
     assert (summary["status"], summary["resets"], summary["images_per_second"] > 0) == ("completed", [], True)
@@ -67,13 +71,30 @@ def test_the_demo_shows_the_papers_effect():
 
 
 def test_a_forced_reset_and_a_new_tau_act_and_are_recorded():
-    session = Session(resolve({"domains": "fog,fog", "samples": 80, "long_window": 2, "short_window": 1, "tau": 9, "out": "r", "device": "cpu"}))
+    session = Session(
+        resolve(
+            {
+                "domains": "fog,fog",
+                "samples": 80,
+                "long_window": 2,
+                "short_window": 1,
+                "tau": 9,
+                "out": "r",
+                "device": "cpu",
+            }
+        )
+    )
     for event in session.events():
         if isinstance(event, Batch) and event.index == 0:
             session.steer(1e-3)
     assert read_json("r/summary.json")["resets"] == [2]
     assert read_json("r/summary.json")["steered"]
-    assert json.loads(Path("r/events.jsonl").read_text().splitlines()[2]) == {"type": "steer", "index": 1, "action": "tau", "tau": 1e-3}
+    assert json.loads(Path("r/events.jsonl").read_text().splitlines()[2]) == {
+        "type": "steer",
+        "index": 1,
+        "action": "tau",
+        "tau": 1e-3,
+    }
 
     session = Session(resolve({"domains": "fog,fog", "samples": 80, "out": "s", "device": "cpu"}))
     for event in session.events():

@@ -16,7 +16,10 @@ def file(text, encoding="utf-8"):
     ("flags", "expected"),
     [
         ({}, {"dataset": "demo", "continual": True, "batch_size": 40}),
-        ({"dataset": "cifar10-c"}, {"model": "wrn-28-10", "lr": 1e-4, "alpha": 0.5, "batch_size": 64, "continual": False}),
+        (
+            {"dataset": "cifar10-c"},
+            {"model": "wrn-28-10", "lr": 1e-4, "alpha": 0.5, "batch_size": 64, "continual": False},
+        ),
         ({"dataset": "cifar100-c", "continual": True}, {"model": "resnext-29", "batch_size": 40, "tau": 1.1}),
         ({"dataset": "cifar10-c", "continual": True, "method": "tent"}, {"batch_size": 64, "lr": 1e-3}),
         ({"dataset": "imagenet-c"}, {"lr": 1e-5, "alpha": 0.75, "theta": 0.8, "order": "sorted", "severity": 5}),

@@ -10,6 +10,8 @@ from datta_tui.dashboard.look import RESET
 from datta_tui.dashboard.panels.timeline import TimePanel
 from datta_tui.dashboard.plot import Columns, line_dots, value_range
 
+_LOG_SPREAD = 4
+
 
 class Line(NamedTuple):
     label: str
@@ -20,6 +22,10 @@ class Line(NamedTuple):
 
 def number(value: float) -> str:
     return "–" if np.isnan(value) else f"{value:.0f}" if abs(value) >= 1000 else f"{value:#.3g}".rstrip(".")
+
+
+def percent(value: float) -> str:
+    return "–" if np.isnan(value) else f"{value:.1f}%"
 
 
 class Chart(TimePanel):
@@ -34,18 +40,22 @@ class Chart(TimePanel):
         """Draw the lines, later ones on top, with their legend. Returns the column after the legend."""
         look, (across, down), rows = canvas.look, canvas.dots_per_cell, canvas.height - 1
         bottom, top = scale or value_range(*(values for line in lines for values in (line.low, line.high)))
+        # A shift can raise the loss thirty times, which on a linear scale would flatten all the rest.
+        logarithmic = not scale and not self.unit and 0 < _LOG_SPREAD * bottom < top
+        warp = np.log if logarithmic else np.asarray
+        ends = float(warp(bottom)), float(warp(top))
         for line in lines:
-            dots = line_dots(line.low, line.high, (bottom, top), rows * down, (canvas.width - self.indent) * across)
+            dots = line_dots(warp(line.low), warp(line.high), ends, rows * down, (canvas.width - self.indent) * across)
             canvas.dots(self.indent, 1, dots, look.series_colour(line.series), line.series)
         for row in {0, rows - 1, *([(rows - 1) // 2] if rows > 6 and rows % 2 else [])} if rows > 1 else ():
-            value = top - (top - bottom) * row / (rows - 1)
+            value = (np.geomspace if logarithmic else np.linspace)(top, bottom, rows)[row]
             self.label(canvas, 1 + row, f"{value:.0f}{self.unit}" if scale or self.unit else number(value))
         if rows:
             resets = self.indent + self.columns().of(self.scene.run.resets(self.scene.count))
             canvas.rule(resets, rows, rows + 1, RESET, canvas.palette.red)
         self.mark(canvas)
         legend = ([Span(f"{look.swatch(n)} {label}", look.series_colour(n))] for label, _, _, n in lines if label)
-        return self.title(canvas, *legend, heading=heading)
+        return self.title(canvas, *legend, *[[Span("log", canvas.palette.dim)]] * logarithmic, heading=heading)
 
 
 def right_by(run: History, images: Ints) -> Floats:
@@ -69,10 +79,10 @@ class AccuracyChart(Chart):
         for series, other in enumerate(runs):
             values = 100 * (right_by(other, after) - right_by(other, before)) / (after - before)
             name = clipped(other.name, 20) if len(runs) > 1 else "batch"
-            lines.append(Line(f"{name} {number(values[-1])}%", values[:-1], values[:-1], series))
+            lines.append(Line(f"{name} {percent(values[-1])}", values[:-1], values[:-1], series))
         if len(runs) == 1:
             mean = 100 * right_by(run, after) / after
-            lines.append(Line(f"running mean {mean[-1]:.1f}%", mean[:-1], mean[:-1], 1))
+            lines.append(Line(f"running mean {percent(mean[-1])}", mean[:-1], mean[:-1], 1))
         self.draw(canvas, lines if len(runs) == 1 else lines[::-1], (0, 100))
 
 
@@ -86,7 +96,7 @@ class LeadChart(Chart):
         after = scene.run.seen[np.append(self.plot_columns(canvas).stop, scene.focus + 1)]
         means = [(run, 100 * right_by(run, after) / after) for run in scene.feed.runs]
         lines = [
-            Line(f"{clipped(run.name, 20)} {number(mean[-1])}%", mean[:-1], mean[:-1], series)
+            Line(f"{clipped(run.name, 20)} {percent(mean[-1])}", mean[:-1], mean[:-1], series)
             for series, (run, mean) in enumerate(means)
         ]
         self.draw(canvas, lines[::-1])

@@ -76,7 +76,7 @@ class DomainTable(Panel):
                 if fired := resets[row]:
                     canvas.write(x, y, f"{RESET}{fired}", palette.red)
                 if canvas.width - x > 10:
-                    canvas.bar(x + 5, y, (canvas.width - x - 5) * error / 100, palette.faint)
+                    canvas.write(x + 5, y, "━" * round((canvas.width - x - 5) * error / 100), palette.faint)
         canvas.write(1, last, "mean", palette.text | BOLD)
         if len(rows) < len(domains):
             canvas.write(1, last + 1, f"{rows[0] + 1}-{rows[-1] + 1} of {len(domains)} shown", palette.faint)

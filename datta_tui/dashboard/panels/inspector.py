@@ -9,7 +9,7 @@ from datta_engine.thumbnails import SIDE, thumbnail_places, unpack_thumbnails
 from datta_tui.dashboard.canvas import BOLD, Canvas, Span, clipped
 from datta_tui.dashboard.look import RIGHT, STEER, WRONG
 from datta_tui.dashboard.panels.base import Panel
-from datta_tui.dashboard.panels.charts import number
+from datta_tui.dashboard.panels.charts import number, percent
 from datta_tui.dashboard.panels.detector import verdict
 from datta_tui.text import plural
 
@@ -28,7 +28,10 @@ class BatchFacts(Panel):
 
         right = np.count_nonzero(labels == predictions)
         facts = {
-            "accuracy": [Span(f"{value('accuracy')}%", palette.text | BOLD), Span(f"  {right} of {len(labels)}")],
+            "accuracy": [
+                Span(percent(run["accuracy"][batch]), palette.text | BOLD),
+                Span(f"  {right} of {len(labels)}"),
+            ],
             "confidence": [Span(value("confidence"))],
         }
         if "da_loss" in run.present:

@@ -37,7 +37,7 @@ class LayerMap(TimePanel):
                 self.label(canvas, 1 + row, name if fits else f"#{layer + 1}")
             labelled = layer
 
-        x = self.title(canvas, [Span(f"highest: #{worst + 1} {run.layers[worst]} {number(now[worst])}")])
+        x = self.title(canvas, [Span(f"highest: {run.layers[worst]}, {number(now[worst])}")])
         ends = ("its least", "most") if scene.relative_layers else (number(low), number(high))
         if x + len("".join(ends)) + 10 <= canvas.width:
             x = canvas.write(x, 0, f"{ends[0]} ", palette.dim)

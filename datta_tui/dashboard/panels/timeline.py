@@ -68,7 +68,7 @@ class TimeAxis(TimePanel):
             (steers, STEER, palette.purple),
         ):
             canvas.rule(indent + columns.of(batches), 0, 1, glyph, colour, over=True)
-        self.label(canvas, 0, str(columns.left))
+        self.label(canvas, 1, str(columns.left), palette.text)
 
         begun = [domain for domain in run.tally.begun if domain.first_batch < min(columns.right, count)]
         shown = [domain for domain in begun if domain.first_batch > columns.left]
@@ -79,7 +79,7 @@ class TimeAxis(TimePanel):
             if stop - start > 2:
                 canvas.write(indent + start, 1, clipped(domain.name, stop - start - 1), palette.dim)
         if len(columns.first) == columns.width:
-            canvas.write_right(canvas.width, 1, end, palette.dim)
+            canvas.write_right(canvas.width, 1, end)
         if scene.viewport.cursor is not None and (column := columns.middle_of(scene.focus)) is not None:
             tag = f" {scene.focus} "
             x = min(max(indent + column - cell_len(tag) // 2, 0), canvas.width - len(tag))

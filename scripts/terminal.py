@@ -1,0 +1,55 @@
+"""Runs datta-tui in a real pseudo-terminal and reads its screen, for tests and benchmarks."""
+
+import os
+import sys
+import time
+from contextlib import suppress
+from typing import Self
+
+import pexpect
+import pyte
+
+
+class Terminal:
+    def __init__(self, *arguments: object, size: tuple[int, int] = (80, 24), **environment: str) -> None:
+        self._screen = pyte.Screen(*size)
+        self._stream = pyte.ByteStream(self._screen)
+        self.output = b""
+        self.process = pexpect.spawn(
+            sys.executable,
+            ["-m", "datta_tui", *map(str, arguments)],
+            dimensions=size[::-1],
+            env=os.environ | {"TERM": "xterm-256color", "COLORTERM": "truecolor", "PYTHONUTF8": "1"} | environment,
+        )
+        self.process.delaybeforesend = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.process.close(force=True)
+
+    def read(self, seconds: float) -> bytes:
+        """What the program writes next, or nothing if it stays silent that long. The screen is not updated."""
+        with suppress(pexpect.TIMEOUT, pexpect.EOF):
+            return bytes(self.process.read_nonblocking(1 << 20, seconds))
+        return b""
+
+    def wait_for(self, text: str, seconds: float = 120) -> str:
+        """Return the screen once it shows `text`."""
+        deadline = time.monotonic() + seconds
+        while text not in (screen := "\n".join(self._screen.display)):
+            written = self.read(0.1)
+            if time.monotonic() > deadline or not (written or self.process.isalive()):
+                raise TimeoutError(f"{text!r} never appeared on:\n{screen}")
+            self.output += written
+            self._stream.feed(written)
+        return screen
+
+    def press(self, keys: str) -> None:
+        self.process.send(keys)
+
+    def exit_status(self, seconds: float = 60) -> int:
+        self.process.expect(pexpect.EOF, timeout=seconds)
+        self.output += self.process.before
+        return int(self.process.wait())
