@@ -69,9 +69,7 @@ def replay(folder: Path) -> None:
             while b"completed" not in written:
                 written = written[-20:] + terminal.read(0.1)
                 opened = opened or (b"Accuracy" in written) * (time.perf_counter() - began)
-            print(
-                f"replay at {size[0]}×{size[1]}: open in {opened:.2f} s, all read in {time.perf_counter() - began:.2f} s"
-            )
+            print(f"replay at {size[0]}×{size[1]}: open in {opened:.2f} s, read in {time.perf_counter() - began:.2f} s")
             while terminal.read(0.5):
                 pass
             times: dict[str, list[float]] = {name: [] for name in ("view", *KEYS)}

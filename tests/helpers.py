@@ -54,6 +54,13 @@ def tiny_net(classes=10, *middle):
     return randomized(nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(6, classes)))
 
 
+def with_hook(hook):
+    """A network that first calls `hook` with the size of each batch."""
+    network = tiny_net()
+    network.register_forward_pre_hook(lambda _, inputs: hook(len(inputs[0])) and None)
+    return network
+
+
 def randomized(model):
     """Give the BatchNorm layers values that a mistake cannot hide behind, as it can behind 0 and 1."""
     for layer in model.modules():
@@ -73,7 +80,7 @@ def model_file(classes=10, body=None, name="net.py"):
     """Write a user's model file, and return the --model that names it."""
     body = body or f"return tiny_net({classes})"
     header = f"import sys\nsys.path.append({str(Path(__file__).parent)!r})\nimport torch\nfrom torch import nn\n"
-    Path(name).write_text(f"{header}from helpers import tiny_net\n\ndef build():\n    {body}\n")
+    Path(name).write_text(f"{header}from helpers import tiny_net, with_hook\n\ndef build():\n    {body}\n")
     return f"{Path(name).absolute()}:build"
 
 

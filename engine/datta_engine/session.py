@@ -19,6 +19,7 @@ class Session:
         self.recorder = Recorder(settings)
         self.tally = self.recorder.tally
         self._lock = threading.Lock()
+        self._failed = False
         self._method: Method | None = None
 
     def events(self, progress: Progress = no_progress) -> Generator[Event, None, None]:
@@ -56,6 +57,7 @@ class Session:
         if self.recorder.directory or not refused:
             with suppress(OSError, InputError):  # a full disk must not hide the first cause
                 self._write(End("failed", str(error) if refused else describe(error)))
+        self._failed = True
 
     def interrupt(self) -> None:
         """Close the record unless the run has ended. Any thread may call this, even in the middle of a step."""
@@ -63,7 +65,7 @@ class Session:
 
     def _write(self, event: Event) -> bool:
         with self._lock:
-            if self.tally.end:
+            if self.tally.end or self._failed:
                 return False
             self.recorder.write(event)
             return True

@@ -59,7 +59,7 @@ def test_a_run_is_never_overwritten():
 
 
 def test_an_engine_failure_gives_its_cause_and_a_valid_record():
-    body = "net = tiny_net(); net.register_forward_pre_hook(lambda _, x: 1 / (len(x[0]) - 1) and None); return net"
+    body = "return with_hook(lambda size: 1 / (size - 1))"
     result = cli("run", "--domains", "fog", "--samples", 41, "--model", model_file(body=body), "--out", "r")
     assert (result.exit_code, result.stderr) == (1, "The run failed. ZeroDivisionError: division by zero\n")
     assert (read_json("r/summary.json")["status"], len(batches("r"))) == ("failed", 1)

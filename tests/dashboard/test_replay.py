@@ -98,7 +98,8 @@ async def test_runs_are_aligned_by_images_and_a_different_protocol_is_named():
     async with opened(ReplayFeed([Path("a"), Path("b")]), (120, 30)) as driver:
         text = await driver.press("6")
         assert "The protocols differ: batch-size 40 vs 64." in text
-        assert re.search(rf"glass_blur +{first[1]:.1f} +{second[1]:.1f} +\+{second[1] - first[1]:.1f}", text)
+        row = re.search(r"glass_blur +([\d.]+) +([\d.]+) +(\+[\d.]+)", text).groups()
+        assert [*map(float, row)] == pytest.approx([first[1], second[1], second[1] - first[1]], abs=0.051)
         assert "Batch 25  glass_blur" in await driver.press("home ] o 2")
 
 

@@ -38,7 +38,7 @@ def test_quitting_while_paused(how):
     [
         ("import time; time.sleep(600)", "Loading"),
         (
-            "import time; net = tiny_net(); net.register_forward_pre_hook(lambda _, x: time.sleep(600 * (len(x[0]) > 2))); return net",
+            "import time; return with_hook(lambda size: time.sleep(600 * (size > 2)))",
             "running",
         ),
     ],
@@ -53,7 +53,7 @@ def test_q_does_not_wait_for_a_busy_engine(body, shown):
 
 
 def test_an_engine_failure_shows_its_cause_and_exits_1():
-    body = "net = tiny_net(); net.register_forward_pre_hook(lambda _, x: 1 / (len(x[0]) - 40) and None); return net"
+    body = "return with_hook(lambda size: 1 / (size - 40))"
     with Terminal("watch", *SHORT, "--model", model_file(body=body), "--out", "r") as terminal:
         assert terminal.exit_status() == 1
     assert b"ZeroDivisionError: division by zero" in terminal.output.partition(LEFT_THE_SCREEN)[2]

@@ -88,6 +88,17 @@ def test_ttbn_is_batchnorm_in_training_mode():
     torch.testing.assert_close(adapt(tiny_net(), "ttbn")(images()), tiny_net().train()(images()))
 
 
+def test_tent_is_adam_on_the_entropy_of_a_model_in_training_mode():
+    model, tent = tiny_net().train(), adapt(tiny_net(), "tent", lr=0.01)
+    optimizer = torch.optim.Adam([*model[1].parameters(), *model[4].parameters()], 0.01)
+    for seed in range(20):
+        logits = model(images(seed=seed))
+        torch.testing.assert_close(tent(images(seed=seed)), logits)
+        optimizer.zero_grad()
+        torch.distributions.Categorical(logits=logits).entropy().mean().backward()
+        optimizer.step()
+
+
 def test_tent_with_sgd_takes_a_nesterov_step():
     model = tiny_net().train()
     logits = model(images())

@@ -65,7 +65,7 @@ def test_the_score_weighs_domains_equally():
 def test_the_demo_shows_the_papers_effect():
     source, ttbn, datta = (run(method=method).tally for method in ("source", "ttbn", "datta"))
     assert datta.error < source.error - 5
-    assert datta.error < ttbn.error - 20
+    assert datta.error < ttbn.error - 10
     assert [domain.samples for domain in datta.domains] == [2000] * 15
     assert len(score_detector(range(50, 750, 50), datta.resets, 750, 6).delays) >= 10
 

@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -28,10 +27,7 @@ class LoadedModel:
     name: str
     targets: Published | Path | None = None
     """DA-TTA's targets, if some were made for exactly these weights."""
-
-    @cached_property
-    def fingerprint(self) -> str:
-        return fingerprint(self.network)
+    fingerprint: str = ""
 
 
 class Normalized(nn.Module):
@@ -74,6 +70,7 @@ def load_model(settings: Settings, classes: int, progress: Progress) -> LoadedMo
     if checkpoint:
         model.name = f"{spec} with {checkpoint}"
     model.network.float().eval().requires_grad_(False)
+    model.fingerprint = fingerprint(model.network)
     return model
 
 
