@@ -178,6 +178,8 @@ class Dashboard(App[None]):
     # Views and looks
 
     def action_view(self, view: str) -> None:
+        for panel in self._panels:
+            panel.forget()
         self.scene.view = self.query_one(ContentSwitcher).current = view
 
     def action_other_run(self) -> None:

@@ -1,7 +1,8 @@
 """A grid of cells to draw on. It clips everything, and takes text as text: never as markup."""
 
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,9 @@ from datta_tui.text import printable
 BOLD, REVERSE = 1 << 24, 1 << 25
 """Added to a foreground colour."""
 _BRAILLE_BITS = np.array([[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]])
+_NO_COLOUR = 1 << 50
 _SPACE = ord(" ")
+_segment = partial(tuple.__new__, Segment)  # a third of the cost of Segment(...), thousands of times a frame
 
 
 class Span(NamedTuple):
@@ -50,9 +53,8 @@ def _style(key: int) -> Style:
         return Color.from_rgb(value >> 16 & 255, value >> 8 & 255, value & 255)
 
     ink = key >> 24
-    return Style(
-        color=colour(ink), bgcolor=colour(key), bold=bool(ink & BOLD) or None, reverse=bool(ink & REVERSE) or None
-    )
+    fore, back = (None, None) if key & _NO_COLOUR else (colour(ink), colour(key))
+    return Style(color=fore, bgcolor=back, bold=bool(ink & BOLD) or None, reverse=bool(ink & REVERSE) or None)
 
 
 class Canvas:
@@ -99,16 +101,18 @@ class Canvas:
         return (1, 1) if not self.look.colour else (2, 4) if self.look.braille else (1, 2)
 
     def dots(self, x: int, y: int, dots: Dots, colour: int, series: int) -> None:
-        """Draw a line's dots. A cell has one colour, so they replace what is in the cells they touch."""
+        """Draw a line's dots. A cell has one colour, so it takes that of the last line through it."""
         across, down = self.dots_per_cell
         cells = dots.reshape(dots.shape[0] // down, down, dots.shape[1] // across, across)
         if down == 4:
-            codes = 0x2800 + np.einsum("ydxa,da->yx", cells, _BRAILLE_BITS)
+            codes = sum(cells[:, row, :, side] * bit for (row, side), bit in np.ndenumerate(_BRAILLE_BITS))
+            under = self.chars[y : y + len(cells), x : x + cells.shape[2]]
+            touched, codes = codes > 0, codes | np.where(under >> 8 == 0x28, under, 0x2800)
         elif down == 2:
+            touched = cells.any((1, 3))
             codes = np.array([*map(ord, " ▀▄█")])[cells[:, 0, :, 0] + 2 * cells[:, 1, :, 0]]
         else:
-            codes = np.full(dots.shape, ord(SERIES_GLYPHS[series % len(SERIES_GLYPHS)]))
-        touched = cells.any((1, 3))
+            touched, codes = dots, np.full(dots.shape, ord(SERIES_GLYPHS[series % len(SERIES_GLYPHS)]))
         area = np.s_[y : y + touched.shape[0], x : x + touched.shape[1]]
         self.chars[area][touched], self.ink[area][touched] = codes[touched], colour
 
@@ -150,14 +154,28 @@ class Canvas:
         first, last = differs.argmax(1).tolist(), (self.width - differs[:, ::-1].argmax(1)).tolist()
         return [Region(first[y], y, last[y] - first[y], 1) for y in np.flatnonzero(differs.any(1)).tolist()]
 
-    def strip(self, y: int) -> Strip:
-        chars = self.chars[y]
-        # A space takes the ink of the cell before it, which joins runs of one style.
-        inked = (chars != _SPACE) | (self.ink[y] >= REVERSE)
-        inked[1:] |= self.ink[y, :-1] >= REVERSE
-        ink = self.ink[y][np.maximum.accumulate(inked * np.arange(self.width))]
-        keys = ink << 24 | self.paper[y]
-        starts = [0, *(np.flatnonzero(keys[1:] != keys[:-1]) + 1).tolist()]
-        text = chars.astype("<u4").tobytes().decode("utf-32-le")
-        runs = zip(starts, [*starts[1:], self.width], keys[starts].tolist(), strict=True)
-        return Strip([Segment(text[a:b].replace("\0", ""), _style(key)) for a, b, key in runs], self.width)
+    def strips(self, area: Region) -> list[Strip]:
+        """The lines of an area, as runs of one style."""
+        chars, ink, paper = self._cells[:, area.y : area.bottom, area.x : area.right]
+        height, width = chars.shape
+        if not chars.size:
+            return [Strip.blank(area.width)] * area.height
+        # A space takes the ink of the cell before it, which joins runs.
+        inked = (chars != _SPACE) | (ink >= REVERSE)
+        inked[:, 1:] |= ink[:, :-1] >= REVERSE
+        ink = np.take_along_axis(ink, np.maximum.accumulate(inked * np.arange(width), 1), 1)
+        keys = ink << 24 | paper if self.look.colour else ink >> 24 << 48 | _NO_COLOUR
+        changes = np.ones(chars.shape, bool)
+        changes[:, 1:] = keys[:, 1:] != keys[:, :-1]
+
+        codes = chars.astype("<u4")
+        codes[codes[:, 0] == 0, 0] = _SPACE  # the area's edges may cut a wide character in two
+        if area.right < self.width:
+            codes[self.chars[area.y : area.bottom, area.right] == 0, -1] = _SPACE
+        text, starts = codes.tobytes().decode("utf-32-le"), np.flatnonzero(changes).tolist()
+        pieces = [text[a:b] for a, b in pairwise([*starts, len(text)])]
+        if "\0" in text:
+            pieces = [piece.replace("\0", "") for piece in pieces]
+        segments = list(map(_segment, zip(pieces, map(_style, keys[changes].tolist()), repeat(None))))
+        lines = [Strip(segments[a:b], width) for a, b in pairwise([0, *changes.sum(1).cumsum().tolist()])]
+        return lines + [Strip.blank(width)] * (area.height - height)

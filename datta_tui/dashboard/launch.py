@@ -1,6 +1,7 @@
 """Opens the dashboard, and turns how it closed into an exit status."""
 
 import asyncio
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -31,6 +32,9 @@ def _show(feed: Feed, viewport: Viewport, light: bool, braille: bool) -> int:
             asyncio.get_running_loop().add_signal_handler(number, app.exit)
         await app.run_async()
 
+    # A frame makes thousands of short-lived objects. By default they set off full collections, of 50 ms each.
+    gc.freeze()
+    gc.set_threshold(20_000)
     with suppress(KeyboardInterrupt):
         asyncio.run(run())
     return report(app.error) if app.error else FAILED if app.return_code else 0

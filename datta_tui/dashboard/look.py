@@ -8,7 +8,7 @@ from textual.theme import Theme
 
 from datta_tui.dashboard.history import Ints
 
-_SHADES = 16
+_SHADES = 12
 """Steps in a heat map. Few enough that neighbouring cells often share a style, which makes them cheap to draw."""
 
 

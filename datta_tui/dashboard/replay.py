@@ -10,6 +10,8 @@ from datta_tui.dashboard.history import History
 
 _BATCHES_PER_SECOND = 20
 _SILENCE_SECONDS = 120
+_READING_SECONDS = 0.25
+"""How long a large record is read between two frames."""
 
 
 class ReplayFeed(Feed):
@@ -50,7 +52,9 @@ class ReplayFeed(Feed):
         return self._head is None and self.state not in ("following", "loading")
 
     def poll(self) -> bool:
-        news = [run.poll() for run in self.runs]
+        news, deadline = [run.poll() for run in self.runs], time.monotonic() + _READING_SECONDS
+        while self._shown and self.behind and time.monotonic() < deadline:
+            news += [run.poll() for run in self.runs]
         read = min(run.reader.share_read for run in self.runs)
         self.loading = ("Reading the record (%)", int(100 * read), 100) if read < 1 else None
         if self._head is not None and self.until is not Until.NOW:

@@ -4,11 +4,16 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
+from textual.geometry import Region
 
 from datta_tui.dashboard.canvas import Canvas
 from datta_tui.dashboard.look import Look
 from datta_tui.dashboard.plot import Columns, class_shares, line_dots, regroup, value_range
 from datta_tui.dashboard.viewport import Viewport
+
+
+def line(canvas, left=0, width=None):
+    return canvas.strips(Region(left, 0, width or canvas.width, 1))[0].text
 
 
 @given(st.integers(0, 300), st.integers(1, 300), st.integers(0, 90), st.integers(0, 500))
@@ -47,15 +52,16 @@ def test_braille_dots_land_where_they_should():
     canvas, dots = Canvas(2, 1, Look()), np.zeros((4, 4), bool)
     dots[0, 0] = dots[3, 1] = dots[2, 2] = True
     canvas.dots(0, 0, dots, 0, 0)
-    assert canvas.strip(0).text == "⢁⠄"
+    assert line(canvas) == "⢁⠄"
 
 
 @given(st.text(), st.integers(-2, 12))
 def test_any_text_stays_within_its_line_and_is_printable(text, x):
     canvas = Canvas(10, 1, Look())
     canvas.write(x, 0, text)
-    assert cell_len(canvas.strip(0).text) == 10
-    assert canvas.strip(0).text.isprintable()
+    assert cell_len(line(canvas)) == 10
+    assert line(canvas).isprintable()
+    assert cell_len(line(canvas, 3, 4)) == 4
 
 
 @given(

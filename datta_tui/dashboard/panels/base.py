@@ -2,6 +2,7 @@
 
 from typing import Protocol, cast
 
+from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -36,10 +37,16 @@ class Panel(Widget):
         self.title(canvas)
         canvas.write(0, 1, reason, canvas.palette.dim)
 
+    def forget(self) -> None:
+        """Drop the canvas, so that it is painted afresh if and when Textual asks for it."""
+        self._canvas = None
+
     def repaint(self) -> None:
         before, self._canvas = self._canvas, None
-        if before is None or not self.is_on_screen:
-            self.refresh()  # it is painted when Textual next asks for a line
+        if not self.is_on_screen:
+            return
+        if before is None:
+            self.refresh()
         elif changes := self._painted().changes_from(before):
             self.refresh(*changes)
 
@@ -53,6 +60,6 @@ class Panel(Widget):
                 self.paint(canvas)
         return self._canvas
 
-    def render_line(self, y: int) -> Strip:
-        canvas = self._painted()
-        return canvas.strip(y) if y < canvas.height and canvas.width else Strip.blank(canvas.width)
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # Panels have no border or padding, and going round Textual's styling of each line halves a frame's cost.
+        return self._painted().strips(crop)

@@ -1,7 +1,6 @@
 """What all panels with time across them share: the columns, the marks, the cursor and the mouse."""
 
 import numpy as np
-from rich.cells import cell_len
 from textual import events
 
 from datta_tui.dashboard.canvas import BOLD, REVERSE, Canvas, clipped
@@ -75,12 +74,14 @@ class TimeAxis(TimePanel):
         shown.insert(0, run.domain_at(columns.left))
         starts = columns.of([max(domain.first_batch, columns.left) for domain in shown]).tolist()
         end = str(min(columns.right, count) - 1)
+        column = None if scene.viewport.cursor is None else columns.middle_of(scene.focus)
+        tag = "" if column is None else f" {scene.focus} "
+        tag_start = max(min((column or 0) - len(tag) // 2, columns.width - len(tag)), 0)
         for domain, start, stop in zip(shown, starts, [*starts[1:], columns.width - len(end)], strict=False):
+            if tag and tag_start - len(domain.name) < start < tag_start + len(tag) < stop:
+                start = tag_start + len(tag) + 1
             if stop - start > 2:
                 canvas.write(indent + start, 1, clipped(domain.name, stop - start - 1), palette.dim)
         if len(columns.first) == columns.width:
             canvas.write_right(canvas.width, 1, end)
-        if scene.viewport.cursor is not None and (column := columns.middle_of(scene.focus)) is not None:
-            tag = f" {scene.focus} "
-            x = min(max(indent + column - cell_len(tag) // 2, 0), canvas.width - len(tag))
-            canvas.write(x, 1, tag, palette.text | BOLD | REVERSE)
+        canvas.write(indent + tag_start, 1, tag, palette.text | BOLD | REVERSE)
