@@ -1,4 +1,4 @@
-"""Wires keys to the scene, and one timer to the panels."""
+"""Wires keys to the scene, and one timer to the board."""
 
 import time
 from collections.abc import Iterable
@@ -12,16 +12,13 @@ from textual.app import App, ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.timer import Timer
-from textual.widgets import ContentSwitcher
 
+from datta_tui.dashboard.board import Board
 from datta_tui.dashboard.dialogs import Help, TauPrompt
 from datta_tui.dashboard.feed import Until
 from datta_tui.dashboard.keys import ALL_KEYS
 from datta_tui.dashboard.look import DARK, LIGHT
-from datta_tui.dashboard.panels.bars import KeyBar, StatusBar, ViewBar, WarningBar
-from datta_tui.dashboard.panels.base import Panel
 from datta_tui.dashboard.scene import Scene
-from datta_tui.dashboard.views import views
 from datta_tui.text import printable
 
 _SOON, _USUAL, _SLOWEST = 0.02, 0.25, 1.0
@@ -35,8 +32,6 @@ class Dashboard(App[None]):
     CSS_PATH = "app.tcss"
     ALLOW_SELECT = False
     BINDINGS: ClassVar[list[BindingType]] = [Binding(key.keys, key.action, key.about) for key in ALL_KEYS]
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide"), (170, "-widest")]  # noqa: RUF012
-    VERTICAL_BREAKPOINTS = [(0, "-short"), (40, "-tall"), (54, "-tallest")]  # noqa: RUF012
 
     def __init__(self, scene: Scene) -> None:
         # With ansi_color, Textual answers NO_COLOR by leaving colours out rather than by turning them grey.
@@ -44,6 +39,7 @@ class Dashboard(App[None]):
         self.scene, self.feed = scene, scene.feed
         self.error: Exception | None = None
         """What stopped the engine, or the reading of a record."""
+        self._board = Board(scene)
         self._timer: Timer | None = None
         self._cpu_time = time.thread_time()
         for palette in DARK, LIGHT:
@@ -51,21 +47,16 @@ class Dashboard(App[None]):
         self.theme = scene.look.palette.name
 
     def compose(self) -> ComposeResult:
-        yield StatusBar()
-        yield ViewBar()
-        yield WarningBar()
-        yield ContentSwitcher(*views(), initial=self.scene.view)
-        yield KeyBar()
+        yield self._board
 
     def on_mount(self) -> None:
-        self._panels = list(self.query(Panel))
-        self._tick()
+        self.call_after_refresh(self._look_again, _SOON)
 
     def _tick(self) -> None:
         cost, self._cpu_time = time.thread_time() - self._cpu_time, time.thread_time()
         try:
             if self.feed.poll():
-                self.repaint()
+                self._board.repaint()
         except Exception as error:
             self.error = error
             self.exit()
@@ -78,14 +69,10 @@ class Dashboard(App[None]):
             self._timer.stop()
         self._timer = self.set_timer(seconds, lambda: self.call_later(self._tick))
 
-    def repaint(self) -> None:
-        for panel in self._panels:
-            panel.repaint()
-
     async def run_action(self, action, default_namespace=None, namespaces=None):  # type: ignore[no-untyped-def]
         """Whatever a key, a click or a command did shows at once."""
         handled = await super().run_action(action, default_namespace, namespaces)
-        self.repaint()
+        self._board.repaint()
         return handled
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
@@ -178,9 +165,7 @@ class Dashboard(App[None]):
     # Views and looks
 
     def action_view(self, view: str) -> None:
-        for panel in self._panels:
-            panel.forget()
-        self.scene.view = self.query_one(ContentSwitcher).current = view
+        self.scene.view = view
 
     def action_other_run(self) -> None:
         if len(self.feed.runs) < 2:

@@ -58,11 +58,19 @@ def _style(key: int) -> Style:
 
 
 class Canvas:
-    def __init__(self, width: int, height: int, look: Look) -> None:
-        self.width, self.height, self.look, self.palette = width, height, look, look.palette
-        self._cells = np.empty((3, height, width), np.int64)
-        self.chars, self.ink, self.paper = self._cells
-        self.chars[:], self.ink[:], self.paper[:] = _SPACE, self.palette.text, self.palette.background
+    def __init__(self, cells: NDArray[np.int64], look: Look) -> None:
+        self._cells, self.look, self.palette = cells, look, look.palette
+        self.chars, self.ink, self.paper = cells
+        self.height, self.width = self.chars.shape
+
+    @classmethod
+    def blank(cls, width: int, height: int, look: Look) -> "Canvas":
+        empty = np.array([_SPACE, look.palette.text, look.palette.background]).reshape(3, 1, 1)
+        return cls(np.tile(empty, (1, height, width)), look)
+
+    def part(self, area: Region) -> "Canvas":
+        """A canvas that draws on an area of this one."""
+        return Canvas(self._cells[:, area.y : area.bottom, area.x : area.right], self.look)
 
     def write(self, x: int, y: int, text: str, colour: int | None = None) -> int:
         """Write from (x, y), and return the column after the text."""

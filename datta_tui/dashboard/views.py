@@ -1,43 +1,54 @@
-"""Which panels each view has. app.tcss gives them their sizes."""
+"""Which panels each view has, and how they share the screen."""
 
-from collections.abc import Iterator
-
-from textual.containers import Horizontal, Vertical
-from textual.widget import Widget
-
+from datta_tui.dashboard.layout import Slot, Split, columns, rows
 from datta_tui.dashboard.panels.about import About
+from datta_tui.dashboard.panels.bars import KeyBar, StatusBar, ViewBar, WarningBar
 from datta_tui.dashboard.panels.charts import AccuracyChart, DistinctChart, LeadChart, LossChart, RatioChart
-from datta_tui.dashboard.panels.classes import ClassHistogram, ClassStream, MostPredicted
+from datta_tui.dashboard.panels.classes import ClassHistogram, ClassStream, MostPredicted, PredictedStream
 from datta_tui.dashboard.panels.detector import DetectorScore
 from datta_tui.dashboard.panels.domains import DomainTable
 from datta_tui.dashboard.panels.inspector import BatchFacts, Confusions, Pictures
 from datta_tui.dashboard.panels.layers import LayerMap
 from datta_tui.dashboard.panels.timeline import TimeAxis
+from datta_tui.dashboard.scene import Scene
 
 
-def views() -> Iterator[Widget]:
-    """A panel of the class `roomy` appears in a tall terminal only, and one of the class `extra` in a wide one."""
-    yield Vertical(
-        Horizontal(
-            Vertical(AccuracyChart(), LossChart(), RatioChart(), LayerMap(classes="roomy"), ClassStream(), TimeAxis()),
-            Vertical(DomainTable(), BatchFacts(classes="roomy"), ClassHistogram(), classes="side"),
-        ),
-        Pictures(classes="vast"),
-        id="overview",
+def screen(scene: Scene, width: int, height: int) -> Split:
+    warning = WarningBar(scene)
+    return rows(
+        Slot(StatusBar(scene), 2),
+        Slot(ViewBar(scene), 1),
+        Slot(warning, 1) if warning.message else None,
+        _view(scene, width, height),
+        Slot(KeyBar(scene), 1),
     )
-    yield Vertical(
-        AccuracyChart(classes="roomy"),
-        TimeAxis(classes="roomy"),
-        Horizontal(BatchFacts(), Confusions(), ClassHistogram(classes="extra")),
-        Pictures(),
-        id="batch",
-    )
-    yield Vertical(LossChart(), LayerMap(), TimeAxis(), id="layers")
-    yield Vertical(LossChart(), RatioChart(), TimeAxis(), DetectorScore(), id="detector")
-    yield Horizontal(
-        Vertical(ClassStream(), ClassStream(predicted=True), DistinctChart(), TimeAxis()),
-        Vertical(MostPredicted(), ClassHistogram(classes="roomy"), classes="side"),
-        id="stream",
-    )
-    yield Horizontal(Vertical(AccuracyChart(), LeadChart(), TimeAxis()), DomainTable(classes="side"), id="compare")
-    yield Vertical(About(), id="run")
+
+
+def _view(s: Scene, width: int, height: int) -> Split:
+    wide, tall, vast = width >= 120, height >= 40, height >= 54
+    side, gap = (46, 2) if wide else (28, 1)
+    axis = Slot(TimeAxis(s), 2)
+    match s.view:
+        case "overview":
+            layers = LayerMap(s) if tall and s.feed.runs and s.run.layers else None
+            charts = rows(AccuracyChart(s), LossChart(s), RatioChart(s), layers, Slot(ClassStream(s), 6), axis)
+            domains = Slot(DomainTable(s), min(18, height - 23) if tall else None)
+            histogram = Slot(ClassHistogram(s), None if tall else 7)
+            facts = rows(domains, Slot(BatchFacts(s), 9) if tall else None, histogram)
+            return rows(columns(charts, Slot(facts, side), gap=gap), Slot(Pictures(s), 11) if vast else None)
+        case "batch":
+            context = rows(AccuracyChart(s), LossChart(s) if vast else None, axis) if tall else None
+            facts = columns(BatchFacts(s), Confusions(s), ClassHistogram(s) if wide else None)
+            return rows(context, Slot(facts, 12 if tall else None), Slot(Pictures(s), 15 if vast else 11))
+        case "layers":
+            return rows(LossChart(s), Slot(LayerMap(s), share=3), axis)
+        case "detector":
+            return rows(LossChart(s), RatioChart(s), axis, Slot(DetectorScore(s), min(height // 3, 17)))
+        case "stream":
+            maps = [Slot(panel, share=3) for panel in (ClassStream(s), PredictedStream(s))]
+            charts = rows(*maps, Slot(DistinctChart(s), share=2), axis)
+            return columns(charts, Slot(rows(MostPredicted(s), ClassHistogram(s) if tall else None), side), gap=gap)
+        case "compare":
+            table = Slot(DomainTable(s), max(2 * width // 5, min(42, width)))
+            return columns(rows(AccuracyChart(s), LeadChart(s), axis), table, gap=gap)
+    return rows(About(s))

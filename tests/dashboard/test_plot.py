@@ -49,7 +49,7 @@ def test_class_shares_by_hand():
 
 
 def test_braille_dots_land_where_they_should():
-    canvas, dots = Canvas(2, 1, Look()), np.zeros((4, 4), bool)
+    canvas, dots = Canvas.blank(2, 1, Look()), np.zeros((4, 4), bool)
     dots[0, 0] = dots[3, 1] = dots[2, 2] = True
     canvas.dots(0, 0, dots, 0, 0)
     assert line(canvas) == "⢁⠄"
@@ -57,7 +57,7 @@ def test_braille_dots_land_where_they_should():
 
 @given(st.text(), st.integers(-2, 12))
 def test_any_text_stays_within_its_line_and_is_printable(text, x):
-    canvas = Canvas(10, 1, Look())
+    canvas = Canvas.blank(10, 1, Look())
     canvas.write(x, 0, text)
     assert cell_len(line(canvas)) == 10
     assert line(canvas).isprintable()

@@ -53,10 +53,10 @@ async def test_zoom_pan_and_the_mouse_move_one_shared_window():
         assert viewport.window(120) == (90, 120)
         await driver.press(",")
         assert viewport.window(120) == (75, 105)
-        await driver.pilot.click("#overview LossChart", offset=(6, 2))
+        await driver.pilot.click(offset=(6, 9))
         assert viewport.cursor == 75
         assert "Batch 75" in await driver.press("2")
-        await driver.pilot.click("ViewBar", offset=(3, 0))
+        await driver.pilot.click(offset=(3, 2))
         assert driver.scene.view == "overview"
         await driver.press("0")
         assert viewport.window(120) == (0, 120)

@@ -1,1 +1,1 @@
-"""The widgets. Each paints one aspect of the scene."""
+"""The parts of the screen. Each paints one aspect of the scene."""

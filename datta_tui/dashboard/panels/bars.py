@@ -1,12 +1,12 @@
 """The lines above and below the views: status, view names, warnings and keys."""
 
-from textual import events
+from functools import cached_property
 
 from datta_tui.dashboard.canvas import BOLD, REVERSE, Canvas, Span, clipped, width_of
 from datta_tui.dashboard.history import History
 from datta_tui.dashboard.keys import ALL_KEYS, VIEWS
 from datta_tui.dashboard.look import STEER
-from datta_tui.dashboard.panels.base import Panel
+from datta_tui.dashboard.panels.base import Gesture, Panel
 from datta_tui.text import duration, headline, rate
 
 
@@ -66,18 +66,14 @@ class StatusBar(Bar):
 class WarningBar(Bar):
     """Takes no room unless there is something that changes how the figures should be read."""
 
-    def _message(self) -> str:
+    @cached_property
+    def message(self) -> str:
         tally = self.scene.run.tally if self.scene.feed.runs else None
         failure = [f"The run failed. {tally.end.message}"] if tally and tally.end and tally.end.message else []
         return " ".join([*failure, *self.scene.warnings(), *(tally.start.notices if tally and tally.start else [])])
 
-    def repaint(self) -> None:
-        if self.display != bool(self._message()):
-            self.display = not self.display
-        super().repaint()
-
     def paint(self, canvas: Canvas) -> None:
-        message, more = f"! {self._message()}", " (7 for all)"
+        message, more = f"! {self.message}", " (7 for all)"
         if len(message) > canvas.width:
             message = clipped(message, canvas.width - len(more)) + more
         canvas.write(0, 0, message, canvas.palette.orange)
@@ -97,9 +93,8 @@ class Buttons(Bar):
         self._actions = tuple(actions)
         return x
 
-    async def on_click(self, event: events.Click) -> None:
-        if action := next((action for end, action in self._actions if event.x < end), None):
-            await self.app.run_action(action)
+    def action_at(self, x: int, gesture: Gesture) -> str | None:
+        return next((action for end, action in self._actions if x < end), None) if gesture == "click" else None
 
 
 class ViewBar(Buttons):

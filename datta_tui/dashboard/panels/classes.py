@@ -13,10 +13,7 @@ from datta_tui.text import plural
 class ClassStream(TimePanel):
     """Class against time, as in the paper's Figure 9. With more classes than rows, neighbours share a row."""
 
-    def __init__(self, predicted: bool = False) -> None:
-        super().__init__()
-        self.predicted = predicted
-        self.heading = "Predicted classes" if predicted else "True classes"
+    heading, predicted = "True classes", False
 
     def paint(self, canvas: Canvas) -> None:
         run, palette, count = self.scene.run, canvas.palette, len(self.scene.run.classes)
@@ -41,6 +38,10 @@ class ClassStream(TimePanel):
             self.label(canvas, 1 + row, run.classes[first] if named else numbers)
         present = np.bincount(run.batch(self.scene.focus)[self.predicted])
         self.title(canvas, [Span(f"mostly {clipped(run.classes[present.argmax()], 24)}", palette.dim)])
+
+
+class PredictedStream(ClassStream):
+    heading, predicted = "Predicted classes", True
 
 
 class ClassBars(Panel):

@@ -1,11 +1,10 @@
 """What all panels with time across them share: the columns, the marks, the cursor and the mouse."""
 
 import numpy as np
-from textual import events
 
 from datta_tui.dashboard.canvas import BOLD, REVERSE, Canvas, clipped
 from datta_tui.dashboard.look import RESET, SHIFT, STEER
-from datta_tui.dashboard.panels.base import Panel
+from datta_tui.dashboard.panels.base import Gesture, Panel
 from datta_tui.dashboard.plot import Columns
 
 
@@ -13,11 +12,10 @@ class TimePanel(Panel):
     @property
     def indent(self) -> int:
         """The width left of the plot. It follows from the panel's width alone, so that stacked plots line up."""
-        width = self.size.width
-        return 0 if width < 20 else 6 if width < 60 else 12 if width < 180 else 22
+        return 0 if self.width < 20 else 6 if self.width < 60 else 12 if self.width < 180 else 22
 
     def columns(self, per_cell: int = 1) -> Columns:
-        return self.scene.columns((self.size.width - self.indent) * per_cell)
+        return self.scene.columns((self.width - self.indent) * per_cell)
 
     def label(self, canvas: Canvas, y: int, text: str, colour: int | None = None) -> None:
         canvas.write_right(self.indent - 1, y, clipped(text, self.indent - 1), colour or canvas.palette.dim)
@@ -34,23 +32,12 @@ class TimePanel(Panel):
             else:
                 canvas.paper[1:, self.indent + column] = palette.cursor
 
-    def _batch_at(self, event: events.MouseEvent) -> int | None:
+    def action_at(self, x: int, gesture: Gesture) -> str | None:
         first = self.columns().first
-        return int(first[min(max(event.x - self.indent, 0), len(first) - 1)]) if len(first) else None
-
-    async def on_mouse_down(self, event: events.MouseEvent) -> None:
-        if (batch := self._batch_at(event)) is not None:
-            await self.app.run_action(f"point({batch})")
-
-    async def on_mouse_move(self, event: events.MouseMove) -> None:
-        if event.button:
-            await self.on_mouse_down(event)
-
-    async def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
-        await self.app.run_action(f"zoom(0.7, {self._batch_at(event)})")
-
-    async def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
-        await self.app.run_action(f"zoom(1.4, {self._batch_at(event)})")
+        if not len(first):
+            return None
+        batch = first[min(max(x - self.indent, 0), len(first) - 1)]
+        return {"wheel up": f"zoom(0.7, {batch})", "wheel down": f"zoom(1.4, {batch})"}.get(gesture, f"point({batch})")
 
 
 class TimeAxis(TimePanel):
