@@ -23,7 +23,7 @@ from datta_tui.text import duration, headline, plural, printable, rate
 _HEARTBEAT_SECONDS = 30
 
 
-def _console(file: TextIO) -> Console:
+def plain_console(file: TextIO) -> Console:
     """Control codes go to a terminal only, whatever FORCE_COLOR says."""
     terminal = file.isatty()
     return Console(file=file, force_terminal=terminal, width=None if terminal else 200, highlight=False)
@@ -107,7 +107,7 @@ def score_table(tally: Tally) -> Table:
 
 def print_result(session: Session) -> None:
     """The table of a run that has ended, and where its record is."""
-    console, tally = _console(sys.stdout), session.tally
+    console, tally = plain_console(sys.stdout), session.tally
     if tally.images:
         console.print(score_table(tally))
     if tally.end and session.recorder.directory:
@@ -120,7 +120,7 @@ def print_result(session: Session) -> None:
 def run_headless(settings: Settings, fail_above: float | None, as_json: bool) -> int:
     """Run to the end, and return the exit status."""
     session = Session(settings)
-    reporter = Reporter(session, _console(sys.stderr if as_json else sys.stdout))
+    reporter = Reporter(session, plain_console(sys.stderr if as_json else sys.stdout))
     status = 0
     try:
         with signals_interrupt(), reporter.live(), closing(session.events(reporter.loading)) as events:

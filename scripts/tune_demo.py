@@ -16,7 +16,8 @@ from typing import Any
 
 import fashion_mnist
 from datta_engine.config import resolve
-from datta_engine.data.demo import DemoDomain
+from datta_engine.data.base import Dataset
+from datta_engine.data.demo import CLASSES, DemoDomain
 from datta_engine.data.stream import Stream
 from datta_engine.experiment import prepare
 from datta_engine.presets import CORRUPTIONS
@@ -32,7 +33,9 @@ def score(folder: Path, seed: int, flags: dict[str, Any]) -> Tally:
     grey, labels = grey[fashion_mnist.VALIDATION], labels[fashion_mnist.VALIDATION]
     names = random.Random(seed).sample(CORRUPTIONS, len(CORRUPTIONS))
     experiment = prepare(resolve({"seed": seed, "domains": names, **flags}))
-    stream = Stream([DemoDomain(name, labels, grey, 5, seed) for name in names], experiment.settings)
+    stream = Stream(
+        Dataset([DemoDomain(name, labels, grey, 5, seed) for name in names], CLASSES, 32), experiment.settings
+    )
     tally = Tally()
     for event in run(dataclasses.replace(experiment, stream=stream)):
         tally.add(event)

@@ -2,16 +2,18 @@
 
 import copy
 import os
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from datta_engine.devices import choose_precision
+from datta_engine.backends import make_method, make_reference
+from datta_engine.devices import check_precision, device_of
 from datta_engine.errors import InputError
-from datta_engine.methods import METHODS, Method
+from datta_engine.methods import Method
 from datta_engine.methods.targets import measure_targets, read_targets
 from datta_engine.presets import preset_values
 from datta_engine.settings import MethodSettings, validate
@@ -20,20 +22,24 @@ from datta_engine.settings import MethodSettings, validate
 class Adapter:
     """A classifier that adapts to each batch it is called on. `adapt` makes one."""
 
-    def __init__(self, method: Method) -> None:
-        self._method = method
+    def __init__(self, make: Callable[[Tensor], Method], device: torch.device) -> None:
+        self._make, self._device = make, device
+        self._method: Method | None = None
 
     def __call__(self, images: Tensor) -> Tensor:
         """Return the batch's logits, as predicted before the update that it then causes."""
         if not isinstance(images, Tensor) or not images.is_floating_point() or images.ndim < 2 or not len(images):
             raise InputError("Call the adapter on a non-empty batch of float images, as you would call the model.")
         with torch.inference_mode(False):
-            return self._method.step(images.detach().to(self._method.device, torch.float32, copy=True)).logits
+            images = images.detach().to(self._device, torch.float32, copy=True)
+            self._method = self._method or self._make(images)  # the fast backend has to see the images' shape
+            return self._method.step(images).logits.clone()
 
     def reset(self) -> None:
         """Return to the state before the first batch."""
-        with torch.inference_mode(False):
-            self._method.reset()
+        if self._method:
+            with torch.inference_mode(False):
+                self._method.reset()
 
 
 def adapt(
@@ -71,8 +77,8 @@ def adapt(
 
     with torch.inference_mode(False):
         network = copy.deepcopy(model).float().eval()
-        device = next(iter(network.state_dict().values()), torch.empty(0)).device
-        precision = choose_precision(chosen.precision, device)
+        device = device_of(network)
+        check_precision(chosen.precision, device)
         targets = None
         if name == "datta" and source_data is not None:
             batches = source_data.split(64) if isinstance(source_data, Tensor) else source_data
@@ -80,4 +86,7 @@ def adapt(
             targets = measure_targets(network, (batch.to(device, torch.float32) for batch in images))
         elif name == "datta" and chosen.source_stats not in (None, "bn"):
             targets = read_targets(Path(str(chosen.source_stats)))
-        return Adapter(METHODS[name](network, chosen.model_copy(update={"precision": precision}), targets))
+        if chosen.backend == "fast":
+            return Adapter(lambda images: make_method(network, chosen, targets, images, 0, warnings.warn), device)
+        reference = make_reference(network, chosen, targets)  # the stream's length is unknown, so `auto` is this too
+        return Adapter(lambda images: reference, device)

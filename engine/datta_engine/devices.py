@@ -1,9 +1,10 @@
-"""Decides what `--device auto` and `--precision auto` mean on this machine."""
+"""Chooses and describes the device."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+from torch import nn
 
 from datta_engine.errors import InputError
 
@@ -26,10 +27,13 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
-def choose_precision(name: str, device: torch.device) -> str:
+def check_precision(name: str, device: torch.device) -> None:
     if name == "fp16" and device.type == "cpu":
         raise InputError("--precision fp16 needs a GPU. Use fp32 or bf16.")
-    return "fp32" if name == "auto" else name
+
+
+def device_of(model: nn.Module) -> torch.device:
+    return next(iter(model.state_dict().values()), torch.empty(0)).device
 
 
 def device_name(device: torch.device) -> str:

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import torch
 
+from datta_engine.backends import make_method
 from datta_engine.data.datasets import open_dataset
 from datta_engine.data.loader import to_input
 from datta_engine.data.stream import Stream
-from datta_engine.devices import choose_device, choose_precision, device_name
+from datta_engine.devices import check_precision, choose_device, device_name
 from datta_engine.errors import InputError, describe
 from datta_engine.events import Progress, Start, no_progress
-from datta_engine.methods import METHODS, Method
+from datta_engine.methods import Method
 from datta_engine.methods.layers import forward_order
 from datta_engine.models.loading import LoadedModel, load_model
 from datta_engine.settings import Settings
@@ -29,9 +30,9 @@ class Experiment:
 
 def prepare(settings: Settings, progress: Progress = no_progress) -> Experiment:
     device = choose_device(settings.device)
-    precision = choose_precision(settings.precision, device)
+    check_precision(settings.precision, device)
     dataset = open_dataset(settings, progress)
-    stream = Stream(dataset.domains, settings)
+    stream = Stream(dataset, settings)
 
     progress(f"Loading {settings.model}", 0, None)
     torch.manual_seed(settings.seed)
@@ -46,8 +47,10 @@ def prepare(settings: Settings, progress: Progress = no_progress) -> Experiment:
         layers = forward_order(model.network, example)
         targets = find_targets(settings, model, layers, example, progress, notices.append)
         targets.check(layers)
-    settings = settings.model_copy(update={"device": str(device), "precision": precision, "backend": "reference"})
-    method = METHODS[settings.method](model.network, settings, targets)
+    largest, images = max(len(part.indices) for part in stream.parts), sum(domain.samples for domain in stream.plan)
+    batch = example[:1].expand(largest, -1, -1, -1)
+    method = make_method(model.network, settings, targets, batch, images, notices.append, progress)
+    settings = settings.model_copy(update=dict(method.settings) | {"device": str(device)})
     start = Start(
         stream.plan,
         dataset.classes,
@@ -55,7 +58,7 @@ def prepare(settings: Settings, progress: Progress = no_progress) -> Experiment:
         model.name,
         model.fingerprint,
         targets.origin if targets else None,
-        [layer.name for layer in layers],
+        [layer.name.removeprefix("network.") for layer in layers],
         notices,
     )
     return Experiment(settings, device, stream, method, start)

@@ -65,8 +65,8 @@ class MethodSettings(BaseModel):
     precision: Annotated[Literal["auto", "fp32", "bf16", "fp16"], Folded] = Field(
         "auto", description="The number format of the network's activations."
     )
-    backend: Annotated[Literal["auto", "reference"], Folded] = Field(
-        "auto", description="The implementation of the step; reference is plain PyTorch."
+    backend: Annotated[Literal["auto", "reference", "fast"], Folded] = Field(
+        "auto", description="The step: plain PyTorch, or fused kernels. auto takes fast where that pays."
     )
 
     @field_validator("source_stats", mode="before")
@@ -109,7 +109,10 @@ class Settings(MethodSettings):
     source_data: UserPath | None = Field(None, description="DA-TTA: a folder of clean images to take targets from.")
     device: Annotated[str, Folded] = Field("auto", description="auto, cpu, cuda, cuda:N or mps.")
     workers: Count | None = Field(
-        None, ge=0, le=256, description="Processes that decode image files; chosen for the device if not given."
+        None,
+        ge=0,
+        le=256,
+        description="Processes that read images ahead, on Linux; chosen for the device if not given.",
     )
     thumbnails: Count = Field(8, ge=0, le=256, description="Images of each batch that the record keeps a thumbnail of.")
     out: UserPath | None = Field(None, description="The run directory; a new one under runs/ if not given.")

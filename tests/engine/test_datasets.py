@@ -123,7 +123,7 @@ def test_imagenet_runs_and_an_unreadable_image_is_named(workers):
 def test_fifteen_domains_hold_the_pixels_of_one(dataset):
     cifar_folder(names=TEST_CORRUPTIONS, rows=1000)
     settings = resolve({"dataset": dataset, "data_dir": ".", "samples": 200, "batch_size": 200})
-    stream = Stream(open_dataset(settings, no_progress).domains, settings)
+    stream = Stream(open_dataset(settings, no_progress), settings)
 
     def held():
         tensors = (found for found in gc.get_objects() if type(found) is torch.Tensor and found.dtype == torch.uint8)

@@ -28,7 +28,7 @@ def play(reference, method, **flags):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("method", ["datta", "source", "ttbn", "tent"])
-@pytest.mark.parametrize("backend", ["reference"])
+@pytest.mark.parametrize("backend", ["reference", "fast"])
 def test_fp32_matches_the_authors(reference, method, device, backend):
     steps, golden = play(reference, method, device=device, backend=backend, precision="fp32")
     logits = torch.cat([step.logits for step in steps]).cpu().numpy()
@@ -47,8 +47,7 @@ def test_fp32_matches_the_authors(reference, method, device, backend):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("precision", ["bf16", "fp16"])
-@pytest.mark.parametrize("backend", ["reference"])
+@pytest.mark.parametrize(("backend", "precision"), [("reference", "bf16"), ("reference", "fp16"), ("fast", "bf16")])
 def test_half_precision_stays_close(reference, precision, backend):
     steps, golden = play(reference, "datta", device="cuda", backend=backend, precision=precision)
     np.testing.assert_allclose([step.signals["da_loss"] for step in steps], golden["datta_da_loss"], rtol=1e-2)

@@ -1,62 +1,112 @@
 """Reads a stream's batches and puts them on the device."""
 
+import mmap
 import os
-from collections.abc import Generator
+import sys
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from datta_engine.data.imagenet import FileDomain
+from datta_engine.data.demo import DemoDomain
 from datta_engine.data.stream import Part, Stream
 from datta_engine.errors import InputError
 from datta_engine.settings import Settings
 from datta_engine.thumbnails import pack_thumbnails
 
+Loaded = tuple[Tensor, bytes]
+"""A batch's images, and its thumbnails."""
+_AHEAD = 2
+"""Batches that each worker may have in hand."""
+
 
 def to_input(pixels: Tensor, device: torch.device) -> Tensor:
     """From bytes shaped (count, height, width, 3) to what a model takes. Bytes travel, and the device converts."""
-    return pixels.to(device, non_blocking=device.type == "cuda").permute(0, 3, 1, 2).contiguous() / 255
+    return pixels.to(device).permute(0, 3, 1, 2).contiguous() / 255
 
 
-class _Parts(Dataset[tuple[Tensor, bytes] | InputError]):
-    def __init__(self, parts: list[Part], thumbnails: int) -> None:
-        self._parts, self._thumbnails = parts, thumbnails
+def load_batches(stream: Stream, device: torch.device, settings: Settings) -> Generator[Loaded, None, None]:
+    """Yield each batch. Workers read ahead, across domain boundaries too."""
+    with ExitStack() as stack:
+        if workers := _workers(stream, device, settings.workers):
+            batches = _from_workers(_Ring(stream, workers, settings.thumbnails), workers, device, stack)
+        else:
+            batches = (_read(part, settings.thumbnails) for part in stream.parts)
+        for pixels, thumbnails in _uploaded(batches, device) if workers and device.type == "cuda" else batches:
+            yield to_input(pixels, device), thumbnails
+
+
+def _workers(stream: Stream, device: torch.device, asked: int | None) -> int:
+    # Workers share memory by forking. The demo makes a whole domain at once, which each would have to repeat.
+    if sys.platform != "linux" or isinstance(stream.parts[0].domain, DemoDomain):
+        return 0
+    if asked is None:  # on a CPU, reading is a hundredth of the step, which needs every core
+        asked = 0 if device.type == "cpu" else min(len(os.sched_getaffinity(0)) - 1, 14 if stream.side > 64 else 3)
+    return min(asked, len(stream.parts))
+
+
+def _read(part: Part, thumbnails: int) -> Loaded:
+    pixels = part.domain.read(part.indices)
+    return torch.from_numpy(pixels), pack_thumbnails(pixels, thumbnails)
+
+
+class _Ring(Dataset[bytes | InputError]):
+    """Workers decode into slots of one shared block, which the GPU reads directly.
+
+    Sending tensors back instead costs a fresh shared file and a copy into pinned memory for each batch, on one thread,
+    and fails where /dev/shm is small.
+    """
+
+    def __init__(self, stream: Stream, workers: int, thumbnails: int) -> None:
+        self.parts, self._thumbnails = stream.parts, thumbnails
+        largest = max(len(part.indices) for part in stream.parts)
+        shape = _AHEAD * workers + 2, largest, stream.side, stream.side, 3  # two more for those being uploaded
+        self.slots = np.frombuffer(mmap.mmap(-1, int(np.prod(shape))), np.uint8).reshape(shape)
 
     def __len__(self) -> int:
-        return len(self._parts)
+        return len(self.parts)
 
-    def __getitem__(self, index: int) -> tuple[Tensor, bytes] | InputError:
-        part = self._parts[index]
+    def slot(self, index: int) -> Tensor:
+        return torch.from_numpy(self.slots[index % len(self.slots), : len(self.parts[index].indices)])
+
+    def __getitem__(self, index: int) -> bytes | InputError:
         try:
-            pixels = part.domain.read(part.indices)
+            pixels, thumbnails = _read(self.parts[index], self._thumbnails)
         except InputError as error:  # if raised in a worker, its message would be wrapped in a traceback
             return error
-        return torch.from_numpy(pixels), pack_thumbnails(pixels, self._thumbnails)
+        self.slot(index).copy_(pixels)
+        return thumbnails
 
 
-def load_batches(
-    stream: Stream, device: torch.device, settings: Settings
-) -> Generator[tuple[Tensor, bytes], None, None]:
-    """Yield each batch with its thumbnails. Workers read ahead, across domain boundaries too."""
-    workers = settings.workers
-    if not isinstance(stream.parts[0].domain, FileDomain):
-        workers = 0  # arrays are read faster than a process could hand them over
-    elif workers is None:  # on a CPU the step is a thousand times the decoding, and needs every core
-        workers = 0 if device.type == "cpu" else min(_cores() - 1, 14)
-    loader = DataLoader(
-        _Parts(stream.parts, settings.thumbnails),
-        batch_size=None,
-        num_workers=workers,
-        pin_memory=device.type == "cuda",
-        generator=torch.Generator(),
-    )
-    for loaded in loader:
-        if isinstance(loaded, InputError):
-            raise loaded
-        yield to_input(loaded[0], device), loaded[1]
+def _from_workers(ring: _Ring, workers: int, device: torch.device, stack: ExitStack) -> Iterator[Loaded]:
+    options = {"num_workers": workers, "prefetch_factor": _AHEAD, "multiprocessing_context": "fork"}
+    results = iter(DataLoader(ring, batch_size=None, generator=torch.Generator(), **options))  # type: ignore[arg-type]
+    if device.type == "cuda":  # pinned after the fork, since children need not inherit pinned pages
+        runtime, address = torch.cuda.cudart(), ring.slots.ctypes.data
+        torch.cuda.check_error(runtime.cudaHostRegister(address, ring.slots.nbytes, 0))
+        stack.callback(lambda: runtime.cudaHostUnregister(ring.slots.ctypes.data))
+        stack.callback(torch.cuda.synchronize, device)
+    for index, result in enumerate(results):
+        if isinstance(result, InputError):
+            raise result
+        yield ring.slot(index), result
 
 
-def _cores() -> int:
-    """The cores that this process may use, which under a scheduler is not the machine's count."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _uploaded(batches: Iterator[Loaded], device: torch.device) -> Iterator[Loaded]:
+    """Copy each batch to the GPU while the one before it is being worked on."""
+    main, side = torch.cuda.current_stream(device), torch.cuda.Stream(device)
+    waiting = None
+    for pixels, thumbnails in batches:
+        side.synchronize()  # the batch that waits has arrived, and its slot is free
+        with torch.cuda.stream(side):
+            arriving = pixels.to(device, non_blocking=True)
+        arriving.record_stream(main)
+        if waiting:
+            yield waiting
+        waiting = arriving, thumbnails
+    side.synchronize()
+    if waiting:
+        yield waiting

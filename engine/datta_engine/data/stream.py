@@ -1,11 +1,10 @@
 """Cuts domains into the batches of one experiment."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from datta_engine.data.base import Domain, Indices
+from datta_engine.data.base import Dataset, Domain, Indices
 from datta_engine.data.orders import stream_order
 from datta_engine.errors import InputError
 from datta_engine.events import DomainPlan
@@ -26,7 +25,8 @@ class Part:
 
 
 class Stream:
-    def __init__(self, domains: Sequence[Domain], settings: Settings) -> None:
+    def __init__(self, dataset: Dataset, settings: Settings) -> None:
+        domains, self.side = dataset.domains, dataset.side
         smallest = min(domains, key=lambda domain: len(domain.labels))
         if (settings.samples or 0) > len(smallest.labels):
             raise InputError(

@@ -3,12 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from datta_engine.devices import DTYPES, true_fp32
+from datta_engine.devices import DTYPES, device_of, true_fp32
 from datta_engine.methods.targets import Targets
 from datta_engine.settings import MethodSettings
 
@@ -16,21 +17,11 @@ from datta_engine.settings import MethodSettings
 @dataclass
 class Step:
     logits: Tensor
+    """Valid until the next step, which may reuse their memory."""
     predictions: list[int]
     signals: dict[str, Any]
     """Further fields of the `Batch` event."""
     reset: bool = False
-
-    @classmethod
-    def read_back(cls, logits: Tensor, **signals: Tensor) -> "Step":
-        """Bring the predictions and the signals, scalars or vectors, from the device in one transfer."""
-        logits = logits.detach()
-        signals["confidence"] = logits.softmax(1).amax(1).mean()
-        parts = [logits.argmax(1), *signals.values()]
-        packed = torch.cat([part.detach().float().flatten() for part in parts]).cpu()
-        predictions, *values = packed.split([part.numel() for part in parts])
-        plain = {name: value.view(signals[name].shape).tolist() for name, value in zip(signals, values, strict=True)}
-        return cls(logits, predictions.long().tolist(), plain)
 
     def can_learn_from(self, *losses: str) -> bool:
         """Whether the named losses are finite. If not, the batch is marked as skipped."""
@@ -39,13 +30,40 @@ class Step:
         return finite
 
 
+class Readback(NamedTuple):
+    """A step's predictions and signals, packed on the device so that one transfer brings them all."""
+
+    logits: Tensor
+    packed: Tensor
+    shapes: dict[str, torch.Size]
+
+    @classmethod
+    def of(cls, logits: Tensor, **signals: Tensor) -> "Readback":
+        logits = logits.detach()
+        signals["confidence"] = logits.softmax(1).amax(1).mean()
+        packed = torch.cat([part.detach().float().flatten() for part in (logits.argmax(1), *signals.values())])
+        return cls(logits, packed, {name: signal.shape for name, signal in signals.items()})
+
+    def fetch(self) -> Step:
+        values = iter(self.packed.tolist())
+        predictions = [*map(int, islice(values, len(self.logits)))]
+        signals = {name: [*islice(values, shape[0])] if shape else next(values) for name, shape in self.shapes.items()}
+        return Step(self.logits, predictions, signals)
+
+
 class Method(ABC):
-    def __init__(self, model: nn.Module, settings: MethodSettings, targets: Targets | None = None) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        settings: MethodSettings,
+        targets: Targets | None = None,
+        device: torch.device | None = None,
+    ) -> None:
         """Take over `model`, which the method may change."""
         self.model = model.eval().requires_grad_(False)
         self.settings = settings
         self.targets = targets
-        self.device: torch.device = next(iter(model.state_dict().values()), torch.empty(0)).device
+        self.device = device or device_of(model)
         self.configure()
 
     def configure(self) -> None:  # noqa: B027
@@ -68,7 +86,7 @@ class Method(ABC):
     def forward(self, images: Tensor) -> Tensor:
         """The model's logits in float32, computed in the chosen precision."""
         dtype = DTYPES[self.settings.precision]
-        with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32):
+        with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False):
             logits: Tensor = self.model(images)
         return logits.float()
 

@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Tensor
 
-from datta_engine.methods.base import Method, Step, entropy
+from datta_engine.methods.base import Method, Readback, Step, entropy
 from datta_engine.methods.detector import ShiftDetector
 from datta_engine.methods.layers import SPATIAL_NORMS, MixedNorm, Moments, affine_parameters, replace_norms
 from datta_engine.methods.targets import derive_targets
@@ -19,48 +19,68 @@ from datta_engine.methods.trainer import Trainer
 class DATTA(Method):
     def configure(self) -> None:
         settings = self.settings
-        self._moments: list[Moments] = []
-        self._layers = replace_norms(self.model, SPATIAL_NORMS, lambda bn: MixedNorm(bn, settings.alpha, self._moments))
-        self._goals: list[tuple[Tensor, Tensor]] = []
-        self.trainer = Trainer(affine_parameters(self.model, (MixedNorm,)), settings)
         tau = settings.tau if settings.continual else math.inf  # on single domains the averages are only shown
         self.detector = ShiftDetector(tau, settings.short_window, settings.long_window)
+        self.fresh = True
+        """The next batch sets the normalization."""
+        self.configure_layers()
 
     def adapt(self, images: Tensor) -> Step:
-        fresh = all(layer.mixed is None for layer in self._layers)
-        self._moments.clear()
-        logits = self.forward(images)
-        layer_losses = self._layer_losses()
-        da_loss, em_loss = layer_losses.sum(), confident_entropy(logits, self.settings.theta)
-        self.trainer.backward(da_loss + em_loss)
-        step = Step.read_back(logits, da_loss=da_loss, em_loss=em_loss, layer_losses=layer_losses)
+        was_fresh, step = self.fresh, self.measure(images)
         if not step.can_learn_from("da_loss", "em_loss"):
-            if fresh:  # the normalization was taken from this batch, and is spoilt too
-                self._restore()
+            if was_fresh:  # the normalization was taken from this batch, and is spoilt too
+                self.restore()
             return step
 
         reading = self.detector.observe(step.signals["da_loss"])
         step.signals.update(short_avg=reading.short_avg, long_avg=reading.long_avg, warmup=reading.warmup)
         step.reset = reading.fired
         if step.reset:
-            self._restore()
-            with torch.no_grad():
-                self.forward(images)  # takes the new domain's normalization from this batch
+            self.restore()
+            self.renormalize(images)
         else:
-            self.trainer.update()
+            self.update()
         return step
 
     def reset(self) -> None:
-        self._restore()
+        self.restore()
         self.detector.clear()
 
     def set_tau(self, tau: float) -> None:
         self.detector.tau = tau
 
-    def _restore(self) -> None:
+    # The fast backend replaces the rest.
+
+    def configure_layers(self) -> None:
+        alpha = self.settings.alpha
+        self._moments: list[Moments] = []
+        self._layers = replace_norms(self.model, SPATIAL_NORMS, lambda layer: MixedNorm(layer, alpha, self._moments))
+        self._goals: list[tuple[Tensor, Tensor]] = []
+        self.trainer = Trainer(affine_parameters(self.model, (MixedNorm,)), self.settings)
+
+    def measure(self, images: Tensor) -> Step:
+        """Predict, and take the losses and their gradient."""
+        self._moments.clear()
+        logits, self.fresh = self.forward(images), False
+        layer_losses = self._layer_losses()
+        da_loss, em_loss = layer_losses.sum(), confident_entropy(logits, self.settings.theta)
+        self.trainer.backward(da_loss + em_loss)
+        return Readback.of(logits, da_loss=da_loss, em_loss=em_loss, layer_losses=layer_losses).fetch()
+
+    def update(self) -> None:
+        self.trainer.update()
+
+    def restore(self) -> None:
         self.trainer.reset()
+        self.fresh = True
         for layer in self._layers:
             layer.mixed = None
+
+    @torch.no_grad()
+    def renormalize(self, images: Tensor) -> None:
+        """After `restore`, take the normalization from this batch without learning from it."""
+        self.forward(images)
+        self.fresh = False
 
     def _layer_losses(self) -> Tensor:
         """For each layer, the L1 distance of each image's mean and variance from the targets."""

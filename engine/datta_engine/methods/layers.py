@@ -114,7 +114,7 @@ def replace_norms(
         )
     for name, layer in list(model.named_modules(remove_duplicate=False)):
         if isinstance(layer, kinds) and layer in made:
-            made[layer].name = made[layer].name or name.removeprefix("network.")
+            made[layer].name = made[layer].name or name
             model.set_submodule(name, made[layer])
     return list(made.values())
 

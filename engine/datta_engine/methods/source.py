@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
-from datta_engine.methods.base import Method, Step
+from datta_engine.methods.base import Method, Readback, Step
 
 
 class Source(Method):
     def adapt(self, images: Tensor) -> Step:
-        return Step.read_back(self.forward(images))
+        return Readback.of(self.forward(images)).fetch()

@@ -1,0 +1,74 @@
+"""`datta-tui bench`: runs the cases and prints their table."""
+
+import dataclasses
+import json
+import sys
+from typing import Any
+
+import torch
+from rich.table import Table
+
+from datta_engine.bench.jpegs import measure_jpegs
+from datta_engine.bench.steps import MODELS, measure_steps
+from datta_engine.devices import check_precision, choose_device, device_name
+from datta_engine.errors import InputError
+from datta_engine.settings import Settings, validate
+from datta_tui.headless import plain_console
+
+_CASES = {
+    "cpu": {"resnet-20": (40, 64), "resnet-50": (16,)},
+    "cuda": dict.fromkeys(("resnet-50", "wrn-28-10", "resnext-29"), (64, 40)),
+}
+
+
+def run_bench(flags: dict[str, Any], models: list[str], sizes: list[int], seconds: float, as_json: bool) -> None:
+    settings = validate(Settings, flags)
+    if unknown := [name for name in models if name not in MODELS]:
+        raise InputError(f"bench has no model {unknown[0]!r}. Give --model one of {', '.join(MODELS)}.")
+    device = choose_device(settings.device)
+    check_precision(settings.precision, device)
+    usual = _CASES.get(device.type, _CASES["cpu"])
+
+    results = []
+    with plain_console(sys.stderr).status("") as status:
+
+        def progress(task: str, done: int, total: int | None) -> None:
+            status.update(f"{task} {done + 1}/{total}" if total else task)
+
+        for name in models or usual:
+            for size in sizes or usual.get(name, (64,)):
+                step = measure_steps(name, size, settings, device, seconds, progress)
+                results.append(result := dataclasses.asdict(step))
+                if name == "resnet-50" and device.type == "cuda":
+                    batches = round(2 * seconds * 1000 / step.fast.step_ms)
+                    rate = measure_jpegs(size, batches, settings, device, progress)
+                    result["from_jpegs"] = {"images_per_second": rate, "share": rate / step.fast.images_per_second}
+
+    report = {"device": device_name(device), "torch": torch.__version__, "method": settings.method, "results": results}
+    if as_json:
+        print(json.dumps(report, indent=2))
+    else:
+        _print(report)
+
+
+def _print(report: dict[str, Any]) -> None:
+    console = plain_console(sys.stdout)
+    console.print(f"{report['method']} on {report['device']}, torch {report['torch']}", markup=False)
+    table = Table("model", "backend", box=None, pad_edge=False)
+    for heading in "ms/step", "img/s", "peak MB", "start s", "speed-up", "× floor":
+        table.add_column(heading, justify="right")
+    notes = []
+    for result in report["results"]:
+        case = f"{result['model']} ×{result['batch_size']}"
+        for backend, label in ("reference", "reference"), ("fast", f"fast {result['precision']}"):
+            cost, fast = result[backend], backend == "fast"
+            figures = map(format, cost.values(), (".2f", ",.1f", ",.0f", ".1f"))
+            ratios = [f"{result['speedup']:.2f}", f"{result['times_floor']:.2f}"] if fast else []
+            table.add_row("" if fast else case, label, *figures, *ratios)
+        table.add_row("", "floor", f"{result['floor_ms']:.2f}")
+        notes.append(f"{case}: fast peaks at {result['memory_share']:.0%} of reference's memory")
+        if jpegs := result.get("from_jpegs"):
+            notes[-1] += (
+                f"; from JPEG files, {jpegs['images_per_second']:,.0f} img/s, {jpegs['share']:.0%} of the step's"
+            )
+    console.print(table, *notes, sep="\n")

@@ -1,0 +1,1 @@
+"""`datta-tui bench`: the backends against each other, and against what the convolutions alone cost."""

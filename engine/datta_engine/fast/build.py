@@ -1,0 +1,90 @@
+"""Builds a fast method, and proves on a made-up batch that it computes what the model does."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from datta_engine.devices import DTYPES, true_fp32
+from datta_engine.errors import InputError, describe
+from datta_engine.fast.graphs import Graphs
+from datta_engine.fast.kernels import Unsupported, kernels_for
+from datta_engine.fast.methods import FAST_METHODS, FastMethod
+from datta_engine.fast.rewrite import fuse, with_fast_layers
+from datta_engine.fast.state import FlatState
+from datta_engine.methods.layers import BATCH_NORMS, forward_order
+from datta_engine.methods.targets import Targets, derive_targets
+from datta_engine.settings import MethodSettings
+
+_TOLERANCE = {"fp32": 1e-2, "bf16": 0.3}
+"""Of the logits, relative. It has to tell a wrong rewrite from rounding, not to measure the rounding."""
+
+
+def build_fast(
+    model: nn.Module, settings: MethodSettings, targets: Targets | None, example: Tensor, notify: Callable[[str], None]
+) -> FastMethod:
+    """`example` has the shape of the batches to come. `model` is left as it is. Raises `Unsupported`."""
+    _check_kinds(model, settings, example)
+    kernels, on_gpu = kernels_for(example.device), example.device.type == "cuda"
+    shape = len(example) if on_gpu else 2, *example.shape[1:]
+    probe = torch.rand(shape, generator=torch.Generator().manual_seed(0)).to(example.device)
+    norms = forward_order(model, probe[:2])
+    if len(set(norms)) < len(norms):
+        raise Unsupported("the model calls a BatchNorm layer twice")
+    if settings.method == "datta":
+        targets = targets or derive_targets(norms)
+        targets.check(norms)
+    with torch.no_grad(), true_fp32():
+        expected = model.eval()(probe.clone())
+
+    def attempt(traced: bool) -> FastMethod:
+        state = FlatState(norms, kernels, DTYPES[settings.precision], settings)
+        network, layers = with_fast_layers(model, norms, state)
+        # A traced model has no branches on its data, so it is safe to capture.
+        graphs = Graphs(on_gpu and traced)
+        method = FAST_METHODS[settings.method](
+            fuse(network) if traced else network, settings, targets, state, layers, graphs
+        )
+        _verify(method, probe.clone(), expected)
+        method.warm_up(probe)
+        return method
+
+    causes = []
+    for traced in True, False:
+        try:
+            method = attempt(traced)
+        except (Unsupported, InputError, torch.OutOfMemoryError):
+            raise
+        except Exception as error:  # tracing and channels-last can upset a user's model in any way
+            causes.append(describe(error)[:120])
+        else:
+            if causes:
+                notify(f"The model cannot be captured as a graph ({causes[0]}), so the fast backend fuses less.")
+            return method
+    raise Unsupported(f"the model does not run on its layers ({causes[-1]})")
+
+
+def _check_kinds(model: nn.Module, settings: MethodSettings, example: Tensor) -> None:
+    if settings.precision not in _TOLERANCE:
+        raise Unsupported(f"it has no {settings.precision} form")
+    if example.ndim != 4 or not any(isinstance(layer, nn.BatchNorm2d) for layer in model.modules()):
+        raise Unsupported("the model has no BatchNorm2d layer")
+    adapted = {"datta": (nn.BatchNorm3d,), "ttbn": BATCH_NORMS, "tent": (*BATCH_NORMS, nn.GroupNorm, nn.LayerNorm)}
+    for layer in model.modules():
+        if isinstance(layer, adapted.get(settings.method, ())) and not isinstance(layer, nn.BatchNorm2d):
+            raise Unsupported(f"it cannot adapt {type(layer).__name__} layers")
+
+
+def _verify(method: FastMethod, probe: Tensor, expected: Tensor) -> None:
+    trains, tables = method.settings.method in ("datta", "tent"), method.state.begin(len(probe))
+    tables.offset.zero_()
+    tables.slope.zero_()
+    tables.total.fill_(torch.nan)
+    with torch.set_grad_enabled(trains), true_fp32():
+        logits = method.forward(probe)
+        if not (logits - expected).norm() <= _TOLERANCE[method.settings.precision] * expected.norm():
+            raise ValueError("its logits change")
+        if trains:
+            method.backward(logits.mean())
+            if tables.total.isnan().any():
+                raise Unsupported("a BatchNorm layer does not lead to the logits")

@@ -1,0 +1,71 @@
+"""Compiles kernels.c with the machine's C compiler, and keeps the result between runs."""
+
+import ctypes
+import hashlib
+import os
+import shlex
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from datta_engine.cache import cache_dir
+from datta_engine.fast.kernels import Backward, Forward, Unsupported
+
+_SOURCE = Path(__file__).with_name("kernels.c")
+_OPTIONS = "-O3", "-march=native", "-fno-trapping-math", "-fopenmp", "-shared", "-fPIC"
+
+
+def _compiler() -> tuple[str, ...]:
+    return (*shlex.split(os.environ.get("CC") or "cc"), *_OPTIONS)
+
+
+def _run(*command: str) -> bytes:
+    try:
+        return subprocess.run(command, capture_output=True, check=True, stdin=subprocess.DEVNULL).stdout
+    except (OSError, subprocess.CalledProcessError):
+        raise Unsupported(f"{command[0]} is not a working C compiler with OpenMP (set CC to one)") from None
+
+
+@cache
+def _target(compiler: tuple[str, ...]) -> bytes:
+    """The compiler's version and this processor's instructions. A cluster's nodes share a cache, but not those."""
+    return _run(*compiler, "-dM", "-E", "-x", "c", os.devnull)
+
+
+@cache
+def _variant(compiler: tuple[str, ...], **flags: bool) -> Any:
+    command = *compiler, *(f"-D{name.upper()}={int(value)}" for name, value in flags.items())
+    key = hashlib.sha256(_target(compiler) + _SOURCE.read_bytes() + " ".join(command).encode()).hexdigest()
+    path = cache_dir() / "kernels" / f"{key[:32]}.so"
+    try:
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
+                partial = Path(folder, path.name)
+                _run(*command, str(_SOURCE), "-o", str(partial))
+                partial.replace(path)
+        function = ctypes.CDLL(str(path))["pass"]
+    except OSError as error:
+        raise Unsupported(f"its kernels cannot be kept in {path.parent} ({error}); set DATTA_CACHE_DIR") from None
+    function.argtypes = [ctypes.c_int64] * 5 + [ctypes.c_void_p] * (8 if flags["forward"] else 13)
+    function.restype = None
+    return function
+
+
+class CpuKernels:
+    def __init__(self) -> None:
+        self._compiler = _compiler()
+        _target(self._compiler)
+
+    def launch(self, work: Forward | Backward) -> None:
+        x, forward = work.x, isinstance(work, Forward)
+        tensors = work._asdict()
+        relu = tensors.pop("relu")
+        given = {name: tensor is not None for name, tensor in tensors.items()}
+        function = _variant(self._compiler, forward=forward, bf16=x.dtype == torch.bfloat16, relu=relu, **given)
+        pointers = [None if tensor is None else tensor.data_ptr() for tensor in tensors.values()]
+        function(torch.get_num_threads(), len(x), x.shape[2] * x.shape[3], x.shape[1], work.stride, *pointers)

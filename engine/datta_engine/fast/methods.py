@@ -1,0 +1,162 @@
+"""The methods on the fast layers. Each does its reference form's arithmetic, in another order."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from datta_engine.fast.graphs import Graphs
+from datta_engine.fast.layers import FusedNorm
+from datta_engine.fast.state import FlatState
+from datta_engine.methods.base import Method, Readback, Step, entropy
+from datta_engine.methods.datta import DATTA, confident_entropy
+from datta_engine.methods.targets import Targets
+from datta_engine.settings import MethodSettings
+
+
+class FastMethod(Method):
+    def __init__(
+        self,
+        model: nn.Module,
+        settings: MethodSettings,
+        targets: Targets | None,
+        state: FlatState,
+        layers: Sequence[FusedNorm],
+        graphs: Graphs,
+    ) -> None:
+        self.state, self.layers, self.graphs = state, layers, graphs
+        super().__init__(model, settings, targets, state.eps.device)
+
+    def compute(self, images: Tensor) -> Readback:
+        """The whole step, with no word from the device, so that it can be a CUDA graph."""
+        raise NotImplementedError
+
+    def adapt(self, images: Tensor) -> Step:
+        return self.measure(images)
+
+    def measure(self, images: Tensor) -> Step:
+        return self.graphs.run(self.compute, images).fetch()
+
+    def forward(self, images: Tensor) -> Tensor:
+        return super().forward(images.contiguous(memory_format=torch.channels_last))
+
+    def backward(self, loss: Tensor) -> None:
+        """Fill the tables' `total` and `moment`."""
+        torch.autograd.grad(loss, self.state.anchor, allow_unused=True)
+
+    def warm_up(self, images: Tensor) -> None:
+        """Compile the kernels and capture the graphs for batches like this one, and forget it."""
+        for _ in range(1 + self.graphs.enabled):
+            self.step(images)
+            self.reset()
+
+
+class FastSource(FastMethod):
+    @torch.no_grad()
+    def compute(self, images: Tensor) -> Readback:
+        self.state.tables = None
+        return Readback.of(self.forward(images))
+
+
+class FastTTBN(FastMethod):
+    @torch.no_grad()
+    def compute(self, images: Tensor) -> Readback:
+        self.state.begin(len(images), source_share=0)
+        return Readback.of(self.forward(images))
+
+
+class FastTent(FastMethod):
+    def compute(self, images: Tensor) -> Readback:
+        tables = self.state.begin(len(images), source_share=0)
+        logits = self.forward(images)
+        loss = entropy(logits).mean()
+        self.backward(loss)
+        self.state.update(tables.total, tables.moment, loss.detach())
+        return Readback.of(logits, em_loss=loss)
+
+    def adapt(self, images: Tensor) -> Step:
+        step = self.measure(images)
+        step.can_learn_from("em_loss")
+        return step
+
+    def reset(self) -> None:
+        self.state.reset()
+
+
+class FastDATTA(FastMethod, DATTA):
+    """The DA loss is a function of the tables of moments, so its gradient is written out here, for all layers at once.
+
+    With y = a·x + b, an image's output has mean a·mean(x) + b and variance a²·var(x). The gradient by x is then
+    affine in x, and the backward kernel adds it to the gradient that comes from the layers above.
+    """
+
+    adapt = DATTA.adapt
+
+    def configure_layers(self) -> None:
+        assert self.targets
+        state = self.state
+        self._goal_mean, self._goal_var = (
+            torch.cat(v).to(self.device) for v in (self.targets.means, self.targets.variances)
+        )
+        self._weight = state.per_channel([1 / size for size in state.sizes.tolist()])
+        self._layer_of = (
+            torch.eye(len(self.layers)).repeat_interleave(state.sizes, 0).to(self.device) * self._weight[:, None]
+        )
+        self._geometry: dict[tuple[int, ...], tuple[Tensor, Tensor]] = {}
+
+    def measure(self, images: Tensor) -> Step:
+        if self.fresh:
+            self.renormalize(images)
+        return super().measure(images)
+
+    def compute(self, images: Tensor) -> Readback:
+        state, tables = self.state, self.state.begin(len(images))
+        logits = self.forward(images)
+        em_loss = confident_entropy(logits, self.settings.theta)
+
+        scale, (per_position, has_variance) = state.scale, self._positions()
+        mean_gap = torch.addcmul(state.shift - self._goal_mean, scale, tables.mean)
+        var_gap = torch.addcmul(-self._goal_var, scale.square(), tables.var).mul_(has_variance)
+        layer_losses = ((mean_gap.abs() + var_gap.abs()).mean(0)[:, None] * self._layer_of).sum(0)
+        da_loss, weight = layer_losses.sum(), self._weight / len(images)
+        by_mean = mean_gap.sign_().mul_(weight)
+        by_spread = var_gap.sign_().mul_(2 * scale * weight)  # times var(x), the gradient by the scale
+        torch.mul(by_spread, scale * per_position, out=tables.slope)
+        torch.mul(by_mean, scale * per_position, out=tables.offset).addcmul_(tables.slope, tables.mean, value=-1)
+
+        self.backward(em_loss)
+        tables.moment.addcmul_(by_mean, tables.mean - state.centre).addcmul_(by_spread, tables.var)
+        state.update(tables.total.add_(by_mean), tables.moment, da_loss + em_loss.detach())
+        return Readback.of(logits, da_loss=da_loss, em_loss=em_loss, layer_losses=layer_losses)
+
+    def _positions(self) -> tuple[Tensor, Tensor]:
+        """For each channel, one over its number of positions, and whether it has more than one."""
+        key = tuple(layer.positions for layer in self.layers)
+        if key not in self._geometry:
+            positions = self.state.per_channel(key)
+            self._geometry[key] = 1 / positions, (positions > 1).float()
+        return self._geometry[key]
+
+    def update(self) -> None:
+        """`compute` has done it. If the detector fires, `restore` undoes it."""
+
+    def restore(self) -> None:
+        self.state.reset()
+        self.fresh = True
+
+    def renormalize(self, images: Tensor) -> None:
+        self.graphs.run(self._mix, images)
+        self.fresh = False
+
+    @torch.no_grad()
+    def _mix(self, images: Tensor) -> None:
+        self.state.begin(len(images), self.settings.alpha)
+        self.forward(images)
+
+
+FAST_METHODS: dict[str, type[FastMethod]] = {
+    "datta": FastDATTA,
+    "source": FastSource,
+    "ttbn": FastTTBN,
+    "tent": FastTent,
+}

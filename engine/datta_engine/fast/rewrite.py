@@ -1,0 +1,88 @@
+"""Rebuilds a model from the fast layers, and fuses each normalization with the sum and the ReLU that follow it."""
+
+import copy
+import operator
+from collections.abc import Sequence
+from itertools import accumulate
+
+import torch
+import torch.nn.functional as F
+from torch import fx, nn
+
+from datta_engine.fast.layers import Float32Linear, FrozenConv, FusedNorm
+from datta_engine.fast.state import FlatState
+from datta_engine.methods.layers import Norm
+
+_RELUS = F.relu, torch.relu, torch.relu_, "relu", "relu_"
+_ADDS = operator.add, torch.add, "add"
+
+
+def with_fast_layers(model: nn.Module, norms: Sequence[Norm], state: FlatState) -> tuple[nn.Module, list[FusedNorm]]:
+    """A copy of the model in which `norms`, named as `forward_order` names them, use their parts of `state`."""
+    model = copy.deepcopy(model).eval().requires_grad_(False)
+    edges = [0, *accumulate(norm.channels for norm in norms)]
+    fused = [FusedNorm(state, slice(*edges[n : n + 2])) for n in range(len(norms))]
+    new: dict[nn.Module, nn.Module] = {
+        model.get_submodule(norm.name): nn.Sequential(layer, norm.after)
+        for norm, layer in zip(norms, fused, strict=True)
+    }
+    for name, module in list(model.named_modules(remove_duplicate=False)):
+        if module not in new and not (module._forward_hooks or module._forward_pre_hooks):
+            if isinstance(module, nn.Conv2d) and FrozenConv.fits(module):
+                new[module] = FrozenConv(module, state.dtype)
+            elif type(module) is nn.Linear and state.dtype != torch.float32:
+                new[module] = Float32Linear(module)
+        if name and module in new:
+            model.set_submodule(name, new[module])
+    return model, fused
+
+
+class _Tracer(fx.Tracer):
+    def is_leaf_module(self, module: nn.Module, name: str) -> bool:
+        return isinstance(module, FusedNorm | FrozenConv | Float32Linear) or super().is_leaf_module(module, name)
+
+
+def fuse(model: nn.Module) -> nn.Module:
+    """The model as a graph with its sums and ReLUs inside the layers. Raises if torch.fx cannot trace it."""
+    graph = _Tracer().trace(model)
+
+    def module_of(node: fx.Node | None) -> nn.Module | None:
+        return model.get_submodule(str(node.target)) if node and node.op == "call_module" else None
+
+    def only_user(node: fx.Node) -> fx.Node | None:
+        return next(iter(node.users)) if len(node.users) == 1 else None
+
+    def calls(node: fx.Node, targets: Sequence[object]) -> bool:
+        return node.op in ("call_function", "call_method") and node.target in targets
+
+    def drop(node: fx.Node, replacement: fx.Node) -> None:
+        node.replace_all_uses_with(replacement)
+        graph.erase_node(node)
+
+    for node in list(graph.nodes):
+        if type(module_of(node)) in (nn.Identity, nn.Dropout, nn.Dropout2d) and node.args:
+            drop(node, node.args[0])
+
+    # From the end, so that of two layers that meet in a sum, the later one takes it.
+    norms = [node for node in reversed(graph.nodes) if isinstance(module_of(node), FusedNorm)]
+    for node in norms:
+        user = only_user(node)
+        if user and calls(user, _ADDS) and len(user.args) == 2 and not user.kwargs:
+            others = [term for term in user.args if isinstance(term, fx.Node) and term is not node]
+            if others:
+                user.prepend(node)
+                node.update_kwarg("residual", others[0])
+                drop(user, node)
+        user = only_user(node)
+        if user and (calls(user, _RELUS) or type(module_of(user)) is nn.ReLU):
+            node.update_kwarg("relu", True)
+            drop(user, node)
+
+    for node in norms:
+        users = list(node.users)
+        if len(users) == 2 and all(isinstance(module_of(user), FusedNorm | FrozenConv) for user in users):
+            node.update_kwarg("fork", True)
+            for place, user in enumerate(users):
+                with graph.inserting_after(node):
+                    user.replace_input_with(node, graph.call_function(operator.getitem, (node, place)))
+    return fx.GraphModule(model, graph)

@@ -1,0 +1,204 @@
+"""The fast backend against the reference, and its fall-backs."""
+
+import json
+import math
+import operator
+from pathlib import Path
+
+import pytest
+import timm
+import torch
+import torch.nn.functional as F
+import torchvision
+from torch import nn
+
+from datta_engine import InputError, adapt, backends
+from datta_engine.backends import make_method
+from datta_engine.config import resolve
+from datta_engine.experiment import prepare
+from datta_engine.fast.kernels import Backward, Forward, kernels_for
+from datta_engine.fast.layers import dense
+from datta_engine.methods import METHODS
+from datta_engine.models.resnet20 import resnet20
+from datta_engine.settings import MethodSettings
+from helpers import SHORT, batches, cifar_folder, cli, images, model_file, randomized, refusal, run, tiny_net
+
+every_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+
+
+def built(build, backend, device="cpu", **settings):
+    torch.manual_seed(0)
+    chosen = MethodSettings(**{"backend": backend, "precision": "fp32"} | settings)
+    return make_method(randomized(build()).to(device), chosen, None, images(6, 32).to(device), 0, pytest.fail)
+
+
+@every_device
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(3, 5, 7, 3), (2, 48, 19, 17), (1, 16, 1, 1)])
+def test_the_kernels_agree_with_float64(device, dtype, shape):
+    torch.manual_seed(0)
+    x, residual, grad, more, y, grad_x, grad_residual = (dense(t, dtype) for t in torch.randn(7, *shape, device=device))
+    active = dense(x, torch.uint8)
+    scale, shift, centre = torch.randn(3, shape[1], device=device)
+    mean, var, offset, slope, total, moment = torch.randn(6, shape[0], shape[1] + 3, device=device)[..., 3:]
+    kernels = kernels_for(torch.device(device))
+    kernels.launch(Forward(x, scale, shift, True, residual, y, active, mean, var))
+    kernels.launch(
+        Backward(x, scale, shift, centre, True, active, grad, more, offset, slope, grad_x, grad_residual, total, moment)
+    )
+
+    a, b, middle, u, v = (values.double()[..., None, None] for values in (scale, shift, centre, offset, slope))
+    out = (a * x + b + residual).relu()
+    g = (grad.double() + more) * (out > 0)
+    torch.testing.assert_close([y, grad_residual, grad_x], [t.to(dtype) for t in (out, g, a * g + u + v * x)])
+    sums = x.double().mean((2, 3)), x.double().var((2, 3), correction=0), g.sum((2, 3)), (g * (x - middle)).sum((2, 3))
+    torch.testing.assert_close([mean, var, total, moment], [t.float() for t in sums], atol=1e-4, rtol=1e-4)
+
+
+@every_device
+def test_a_large_mean_does_not_cancel_the_variance(device):
+    x = dense(1000 + torch.randn(1, 4, 64, 64, device=device) / 100, torch.float32)
+    mean, var, ones = torch.ones(3, 1, 4, device=device)
+    kernels_for(torch.device(device)).launch(Forward(x, ones[0], ones[0], mean=mean, var=var))
+    torch.testing.assert_close(var.double(), x.double().var((2, 3), correction=0), rtol=1e-3, atol=0)
+
+
+@every_device
+@pytest.mark.parametrize("method", METHODS)
+def test_it_follows_the_reference_through_resets_short_batches_and_nan(device, method):
+    settings = {
+        "method": method,
+        "lr": 1e-3,
+        "theta": 0.1,
+        "continual": True,
+        "tau": 0.5,
+        "short_window": 1,
+        "long_window": 3,
+    }
+    pair = [built(lambda: tiny_net(10), backend, device, **settings) for backend in ("reference", "fast")]
+    for seed, count in enumerate([6, 6, 1, 6, 6, 0, 3, 3, 3, 6, 6]):
+        batch = (images(count, 32, seed) if count else images(6, 32) * math.nan).to(device)
+        plain, fast = (each.step(batch) for each in pair)
+        torch.testing.assert_close(fast.logits, plain.logits, atol=1e-4, rtol=1e-4, equal_nan=True)
+        torch.testing.assert_close(fast.signals, plain.signals, atol=1e-4, rtol=1e-4, equal_nan=True)
+        assert fast.reset == plain.reset
+        if seed == 8:
+            for each in pair:
+                each.reset()
+
+
+@pytest.mark.parametrize("method", ["datta", "tent"])
+@pytest.mark.parametrize(
+    "build",
+    [
+        resnet20,
+        lambda: torchvision.models.resnet18(num_classes=10),
+        lambda: torchvision.models.DenseNet(4, (2, 2), 8, num_classes=10),
+        lambda: timm.create_model("mobilenetv3_small_050", num_classes=10),
+    ],
+    ids=["resnet-20", "resnet-18", "densenet", "timm-mobilenet"],
+)
+def test_its_gradient_is_autograds_on_real_architectures(build, method):
+    """One step of SGD moves the parameters by the gradient, whereas Adam's would hide a wrong factor."""
+    plain, fast = (built(build, b, method=method, optimizer="sgd", lr=1, theta=0) for b in ("reference", "fast"))
+    before = fast.state.parameters.clone()
+    for each in plain, fast:
+        each.step(images(6, 64))
+    layers = [plain.model.get_submodule(name) for name in fast.state.names]
+    expected = torch.stack([torch.cat([layer.weight for layer in layers]), torch.cat([layer.bias for layer in layers])])
+    assert (fast.state.parameters - expected).norm() < 0.01 * (before - expected).norm()
+
+
+def test_sums_and_relus_are_fused():
+    graph = built(torchvision.models.resnet18, "fast").model.graph
+    assert not [node for node in graph.nodes if node.target is operator.add or "relu" in str(node.target)]
+
+
+@every_device
+def test_bf16_stays_close(device):
+    plain, fast = built(resnet20, "reference", device), built(resnet20, "fast", device, precision="bf16")
+    for seed in range(3):
+        expected, got = (each.step(images(6, 32, seed).to(device)) for each in (plain, fast))
+        assert got.signals["da_loss"] == pytest.approx(expected.signals["da_loss"], rel=0.02)
+
+
+class Custom(nn.Module):
+    def __init__(self, body):
+        super().__init__()
+        self.body, self.first, self.second, self.head = body, nn.BatchNorm2d(3), nn.BatchNorm2d(3), nn.Linear(3, 10)
+
+    def forward(self, x):
+        return self.head(self.body(self, x).mean((2, 3)))
+
+
+def aliased_sum(model, x):
+    y = kept = model.first(x)
+    y += x  # torch.fx takes this for a new tensor, and so misses that `kept` changes
+    return model.second(kept)
+
+
+@every_device
+@pytest.mark.parametrize("body", [lambda m, x: m.second(m.first(x)) if x.sum() > 0 else x, aliased_sum])
+def test_a_model_that_cannot_be_captured_says_so_and_is_right(device, body):
+    model = randomized(Custom(body)).to(device)
+    plain, fast = (adapt(model, lr=0.01, backend=backend, precision="fp32") for backend in ("reference", "fast"))
+    with pytest.warns(UserWarning, match="cannot be captured"):
+        got = [fast(images(seed=seed)) for seed in range(3)]
+    torch.testing.assert_close(got, [plain(images(seed=seed)) for seed in range(3)], atol=1e-4, rtol=1e-4)
+
+
+def test_a_sum_that_broadcasts_is_right():
+    def build():
+        return Custom(lambda m, x: F.relu(m.second(m.first(x)) + x.mean((2, 3), keepdim=True)))
+
+    plain, fast = (built(build, backend).step(images()).logits for backend in ("reference", "fast"))
+    torch.testing.assert_close(fast, plain)
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        (lambda m, x: m.first(m.first(x)), "calls a BatchNorm layer twice"),
+        (lambda m, x: (m.first(x), m.second(x))[1], "does not lead to the logits"),
+        (lambda m, x: m.first(x).view(-1).view(-1, 3, 16, 16), "does not run on its layers"),
+    ],
+)
+def test_asking_for_fast_where_it_cannot_run_is_refused(body, reason):
+    with pytest.raises(InputError, match=reason):
+        adapt(Custom(body), backend="fast")(images())
+
+
+def test_auto_takes_fast_only_where_it_pays_and_falls_back_with_one_notice(monkeypatch):
+    def started():
+        experiment = prepare(resolve({"device": "cpu"}))
+        return experiment.settings.backend, experiment.settings.precision, experiment.start.notices
+
+    assert started() == ("reference", "fp32", [])  # the demo must not wait for a compiler
+    monkeypatch.setitem(backends._BREAK_EVEN, "cpu", 1e6)
+    assert started() == ("fast", "fp32", [])
+    monkeypatch.setenv("CC", "no-such-compiler")
+    backend, _, (notice,) = started()
+    assert backend == "reference"
+    assert "no-such-compiler is not a working C compiler" in notice
+    assert "Use --backend reference" in refusal("run", *SHORT, "--backend", "fast")
+
+
+@every_device
+def test_workers_deliver_the_batches_in_order(device):
+    cifar_folder(names=("fog", "snow"), rows=250)
+    flags = {"dataset": "cifar10-c", "data_dir": ".", "domains": "fog,snow", "model": model_file(), "batch_size": 3}
+    for workers in 0, 2:
+        run(**flags, device=device, backend="fast", workers=workers, out=f"r{workers}")
+    assert len(batches("r2")) == 34
+    assert Path("r0/events.jsonl").read_bytes() == Path("r2/events.jsonl").read_bytes()
+
+
+@every_device
+def test_bench_reports_ratios_of_its_own_figures(device):
+    arguments = "bench", "--model", "resnet-20", "--batch-size", 8, "--seconds", 0.01, "--device", device
+    (result,) = json.loads(cli(*arguments, "--json").stdout)["results"]
+    assert result["speedup"] == pytest.approx(result["reference"]["step_ms"] / result["fast"]["step_ms"])
+    assert result["times_floor"] == pytest.approx(result["fast"]["step_ms"] / result["floor_ms"])
+    assert result["memory_share"] == pytest.approx(result["fast"]["peak_mb"] / result["reference"]["peak_mb"])
+    assert "resnet-20 ×8" in cli(*arguments).stdout
+    assert "bench has no model" in refusal("bench", "--model", "vgg")
