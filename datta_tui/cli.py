@@ -1,5 +1,6 @@
 """The `datta-tui` command. Heavy modules are imported inside the commands, so that `--help` answers at once."""
 
+import os
 import sys
 from importlib import metadata
 from pathlib import Path
@@ -118,6 +119,7 @@ def bench(
     with reporting():
         if not 0 < seconds <= 600:
             raise InputError(f"--seconds cannot be {seconds}: give more than 0, and at most 600.")
+        os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # the profiler that counts memory is talkative
         from datta_tui.bench import run_bench
 
         flags = {"method": method, "device": device, "precision": precision}
@@ -125,4 +127,8 @@ def bench(
 
 
 def main() -> None:
+    # PyTorch's idle threads spin for milliseconds by default. When anything else wants a core, as the dashboard
+    # does, they starve one another, and a step takes up to forty times as long.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     app(prog_name="datta-tui")

@@ -113,7 +113,7 @@ class Canvas:
         across, down = self.dots_per_cell
         cells = dots.reshape(dots.shape[0] // down, down, dots.shape[1] // across, across)
         if down == 4:
-            codes = sum(cells[:, row, :, side] * bit for (row, side), bit in np.ndenumerate(_BRAILLE_BITS))
+            codes = np.sum([cells[:, row, :, side] * bit for (row, side), bit in np.ndenumerate(_BRAILLE_BITS)], 0)
             under = self.chars[y : y + len(cells), x : x + cells.shape[2]]
             touched, codes = codes > 0, codes | np.where(under >> 8 == 0x28, under, 0x2800)
         elif down == 2:

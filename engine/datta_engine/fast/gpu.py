@@ -4,8 +4,6 @@ One program walks one image's positions for a block of channels. It needs no ato
 are the same from run to run.
 """
 
-from typing import Any
-
 import triton
 import triton.language as tl
 
@@ -16,18 +14,18 @@ _ENOUGH_PROGRAMS = 512
 
 @triton.jit  # type: ignore[untyped-decorator]
 def _forward(
-    x: Any,
-    scale: Any,
-    shift: Any,
+    x: tl.tensor,
+    scale: tl.tensor,
+    shift: tl.tensor,
     relu: tl.constexpr,
-    residual: Any,
-    y: Any,
-    active: Any,
-    mean: Any,
-    var: Any,
-    stride: int,
-    positions: int,
-    channels: int,
+    residual: tl.tensor,
+    y: tl.tensor,
+    active: tl.tensor,
+    mean: tl.tensor,
+    var: tl.tensor,
+    stride: tl.tensor,
+    positions: tl.tensor,
+    channels: tl.tensor,
     ROWS: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
@@ -63,23 +61,23 @@ def _forward(
 
 @triton.jit  # type: ignore[untyped-decorator]
 def _backward(
-    x: Any,
-    scale: Any,
-    shift: Any,
-    centre: Any,
+    x: tl.tensor,
+    scale: tl.tensor,
+    shift: tl.tensor,
+    centre: tl.tensor,
     relu: tl.constexpr,
-    active: Any,
-    grad: Any,
-    more_grad: Any,
-    offset: Any,
-    slope: Any,
-    grad_x: Any,
-    grad_residual: Any,
-    total: Any,
-    moment: Any,
-    stride: int,
-    positions: int,
-    channels: int,
+    active: tl.tensor,
+    grad: tl.tensor,
+    more_grad: tl.tensor,
+    offset: tl.tensor,
+    slope: tl.tensor,
+    grad_x: tl.tensor,
+    grad_residual: tl.tensor,
+    total: tl.tensor,
+    moment: tl.tensor,
+    stride: tl.tensor,
+    positions: tl.tensor,
+    channels: tl.tensor,
     ROWS: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
