@@ -1,6 +1,7 @@
 """Runs datta-tui in a real pseudo-terminal and reads its screen, for tests and benchmarks."""
 
 import os
+import signal
 import sys
 import time
 from contextlib import suppress
@@ -27,7 +28,10 @@ class Terminal:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self.process.close(force=True)
+        if self.process.isalive():
+            self.process.kill(signal.SIGKILL)
+            self.exit_status()
+        self.process.close()
 
     def read(self, seconds: float) -> bytes:
         """What the program writes next, or nothing if it stays silent that long. The screen is not updated."""
@@ -52,4 +56,4 @@ class Terminal:
     def exit_status(self, seconds: float = 60) -> int:
         self.process.expect(pexpect.EOF, timeout=seconds)
         self.output += self.process.before
-        return int(self.process.wait())
+        return int(self.process.wait() or -(self.process.signalstatus or 0))
