@@ -3,6 +3,9 @@
 import json
 import math
 import operator
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -202,3 +205,13 @@ def test_bench_reports_ratios_of_its_own_figures(device):
     assert result["memory_share"] == pytest.approx(result["fast"]["peak_mb"] / result["reference"]["peak_mb"])
     assert "resnet-20 ×8" in cli(*arguments).stdout
     assert "bench has no model" in refusal("bench", "--model", "vgg")
+
+
+def test_the_triton_kernels_pass_in_tritons_interpreter():
+    """This checks their arithmetic and indexing on a machine that has no GPU."""
+    pytest.importorskip("triton")
+    Path("on_triton.py").write_text("from datta_engine.fast import cpu, gpu\ncpu.CpuKernels = gpu.GpuKernels\n")
+    chosen = "kernels_agree or large_mean or (follows_the_reference and (datta or tent))"
+    command = [sys.executable, "-m", "pytest", "-p", "on_triton", "-m", "not cuda", "-k", chosen, __file__]
+    done = subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": "1"}, capture_output=True, text=True)
+    assert "9 passed" in done.stdout, done.stdout
