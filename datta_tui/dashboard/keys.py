@@ -14,7 +14,7 @@ class Key(NamedTuple):
 
 VIEWS = {
     "overview": "Everything at a glance",
-    "batch": "The batch at the cursor, with its images",
+    "batch": "One batch, with its images",
     "layers": "The DA loss by layer",
     "detector": "Shifts found and missed, and why",
     "stream": "True and predicted classes",

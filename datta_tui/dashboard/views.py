@@ -45,8 +45,8 @@ def _view(s: Scene, width: int, height: int) -> Split:
         case "detector":
             return rows(LossChart(s), RatioChart(s), axis, Slot(DetectorScore(s), min(height // 3, 17)))
         case "stream":
-            maps = [Slot(panel, share=3) for panel in (ClassStream(s), PredictedStream(s))]
-            charts = rows(*maps, Slot(DistinctChart(s), share=2), axis)
+            maps = [Slot(panel, max(3 * (height - 6) // 8, 0)) for panel in (ClassStream(s), PredictedStream(s))]
+            charts = rows(*maps, DistinctChart(s), axis)
             return columns(charts, Slot(rows(MostPredicted(s), ClassHistogram(s) if tall else None), side), gap=gap)
         case "compare":
             table = Slot(DomainTable(s), max(2 * width // 5, min(42, width)))

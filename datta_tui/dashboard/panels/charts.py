@@ -11,6 +11,8 @@ from datta_tui.dashboard.panels.timeline import TimePanel
 from datta_tui.dashboard.plot import Columns, line_dots, value_range
 
 _LOG_SPREAD = 4
+_SMOOTHING = 25
+"""Overlaid runs show a trailing mean over one part in this many of the batches in view."""
 
 
 class Line(NamedTuple):
@@ -18,6 +20,8 @@ class Line(NamedTuple):
     low: Floats
     high: Floats
     series: int
+    value: str = ""
+    """At the cursor. The legend leaves the values out where they would crowd out a label."""
 
 
 def number(value: float) -> str:
@@ -37,14 +41,14 @@ class Chart(TimePanel):
     def draw(
         self, canvas: Canvas, lines: list[Line], scale: tuple[float, float] | None = None, heading: str = ""
     ) -> int:
-        """Draw the lines, later ones on top, with their legend. Returns the column after the legend."""
+        """Draw the lines, earlier ones on top, with their legend. Returns the column after the legend."""
         look, (across, down), rows = canvas.look, canvas.dots_per_cell, canvas.height - 1
         bottom, top = scale or value_range(*(values for line in lines for values in (line.low, line.high)))
         # A shift can raise the loss thirty times, which on a linear scale would flatten all the rest.
         logarithmic = not scale and not self.unit and 0 < _LOG_SPREAD * bottom < top
         warp = np.log if logarithmic else np.asarray
         ends = float(warp(bottom)), float(warp(top))
-        for line in lines:
+        for line in reversed(lines):
             dots = line_dots(warp(line.low), warp(line.high), ends, rows * down, (canvas.width - self.indent) * across)
             canvas.dots(self.indent, 1, dots, look.series_colour(line.series), line.series)
         for row in {0, rows - 1, *([(rows - 1) // 2] if rows > 6 and rows % 2 else [])} if rows > 1 else ():
@@ -54,7 +58,13 @@ class Chart(TimePanel):
             resets = self.indent + self.columns().of(self.scene.run.resets(self.scene.count))
             canvas.rule(resets, rows, rows + 1, RESET, canvas.palette.red)
         self.mark(canvas)
-        legend = ([Span(f"{look.swatch(n)} {label}", look.series_colour(n))] for label, _, _, n in lines if label)
+        labels = [f"{line.label} {line.value}".strip() for line in lines]
+        if len(heading or self.heading) + sum(len(label) + 4 for label in labels) > canvas.width:
+            labels = [line.label or line.value for line in lines]
+        legend = (
+            [Span(f"{look.swatch(line.series)} {label}", look.series_colour(line.series))]
+            for line, label in zip(lines, labels, strict=True)
+        )
         return self.title(canvas, *legend, *[[Span("log", canvas.palette.dim)]] * logarithmic, heading=heading)
 
 
@@ -75,15 +85,18 @@ class AccuracyChart(Chart):
         run, focus, runs = scene.run, scene.focus, scene.feed.runs
         # The last entry is the batch in focus, for the legend.
         before, after = run.seen[np.append(columns.first, focus)], run.seen[np.append(columns.stop, focus + 1)]
+        if len(runs) > 1:  # single batches of several runs would be a tangle
+            smoothing = (columns.right - columns.left) // _SMOOTHING
+            before = np.minimum(before, run.seen[(np.append(columns.stop, focus + 1) - smoothing).clip(0)])
         lines = []
         for series, other in enumerate(runs):
             values = 100 * (right_by(other, after) - right_by(other, before)) / (after - before)
             name = clipped(other.name, 20) if len(runs) > 1 else "batch"
-            lines.append(Line(f"{name} {percent(values[-1])}", values[:-1], values[:-1], series))
+            lines.append(Line(name, values[:-1], values[:-1], series, percent(values[-1])))
         if len(runs) == 1:
             mean = 100 * right_by(run, after) / after
-            lines.append(Line(f"running mean {percent(mean[-1])}", mean[:-1], mean[:-1], 1))
-        self.draw(canvas, lines if len(runs) == 1 else lines[::-1], (0, 100))
+            lines.append(Line("running mean", mean[:-1], mean[:-1], 1, percent(mean[-1])))
+        self.draw(canvas, lines, (0, 100))
 
 
 class LeadChart(Chart):
@@ -96,17 +109,16 @@ class LeadChart(Chart):
         after = scene.run.seen[np.append(self.plot_columns(canvas).stop, scene.focus + 1)]
         means = [(run, 100 * right_by(run, after) / after) for run in scene.feed.runs]
         lines = [
-            Line(f"{clipped(run.name, 20)} {percent(mean[-1])}", mean[:-1], mean[:-1], series)
+            Line(clipped(run.name, 20), mean[:-1], mean[:-1], series, percent(mean[-1]))
             for series, (run, mean) in enumerate(means)
         ]
-        self.draw(canvas, lines[::-1])
+        self.draw(canvas, lines)
 
 
 class SignalChart(Chart):
     def line(self, canvas: Canvas, label: str, signal: str, series: int) -> Line:
         values = self.scene.run[signal]
-        label = f"{label} {number(values[self.scene.focus])}".strip()
-        return Line(label, *self.plot_columns(canvas).envelope(values), series)
+        return Line(label, *self.plot_columns(canvas).envelope(values), series, number(values[self.scene.focus]))
 
 
 class LossChart(SignalChart):
@@ -115,7 +127,7 @@ class LossChart(SignalChart):
     def paint(self, canvas: Canvas) -> None:
         present = self.scene.run.present
         if "da_loss" in present:
-            signals = ("", "da_loss", 0), ("long", "long_avg", 1), ("short", "short_avg", 2)
+            signals = ("", "da_loss", 0), ("short", "short_avg", 2), ("long", "long_avg", 1)
             self.draw(canvas, [self.line(canvas, *signal) for signal in signals], heading="DA loss")
         elif "em_loss" in present:
             self.draw(canvas, [self.line(canvas, "", "em_loss", 0)], heading="Entropy loss")
@@ -137,7 +149,7 @@ class RatioChart(SignalChart):
             canvas.write_fitting(x, 0, [[Span("detector off", canvas.palette.dim)]])
             return
         tau = run.tau(self.plot_columns(canvas).first)
-        x = self.draw(canvas, [Line(f"τ {run.tau(scene.focus):g}", tau, tau, 3), *lines], heading="Short ÷ long")
+        x = self.draw(canvas, [*lines, Line(f"τ {run.tau(scene.focus):g}", tau, tau, 3)], heading="Short ÷ long")
         columns = self.columns()
         blind = 2 * columns.reduce(np.add, (run["warmup"] > 0).astype(np.int32)) > columns.stop - columns.first
         if canvas.height > 1:
@@ -161,5 +173,5 @@ class DistinctChart(Chart):
         lines = []
         for series, (name, classes) in enumerate([("true", run.labels), ("predicted", run.predictions)]):
             distinct = 1.0 + np.count_nonzero(np.diff(np.sort(classes[images])), axis=1)
-            lines.append(Line(f"{name} {distinct[-1]:.0f}", distinct[:-1], distinct[:-1], series))
+            lines.append(Line(name, distinct[:-1], distinct[:-1], series, f"{distinct[-1]:.0f}"))
         self.draw(canvas, lines, (0, max(line.high.max(initial=1) for line in lines)))

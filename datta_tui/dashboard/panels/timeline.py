@@ -64,7 +64,7 @@ class TimeAxis(TimePanel):
         column = None if scene.viewport.cursor is None else columns.middle_of(scene.focus)
         tag = "" if column is None else f" {scene.focus} "
         tag_start = max(min((column or 0) - len(tag) // 2, columns.width - len(tag)), 0)
-        for domain, start, stop in zip(shown, starts, [*starts[1:], columns.width - len(end)], strict=False):
+        for domain, start, stop in zip(shown, starts, [*starts[1:], columns.width - len(end) - 1], strict=False):
             if tag and tag_start - len(domain.name) < start < tag_start + len(tag) < stop:
                 start = tag_start + len(tag) + 1
             if stop - start > 2:
