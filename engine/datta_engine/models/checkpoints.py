@@ -2,7 +2,7 @@
 
 import hashlib
 import pickle
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,13 @@ from torch import Tensor, nn
 from datta_engine.errors import InputError, some
 from datta_engine.fetch import is_web_page
 
+_REMEDY = "Download or copy it again."
 _WRAPPERS = ("state_dict", "model", "model_state_dict", "net")
 _PREFIXES = ("module.", "model.", "_orig_mod.")
 _OPTIONAL = ("mu", "sigma", "num_batches_tracked")
 """Buffers that RobustBench's checkpoints, or old ones, may lack."""
 _SCALAR = np.float64(0).__reduce__()[0]
-_NUMPY_SCALARS: list[Any] = [
+NUMPY_SCALARS: list[Any] = [
     _SCALAR,
     (_SCALAR, "numpy.core.multiarray.scalar"),
     np.dtype,
@@ -28,15 +29,36 @@ _NUMPY_SCALARS: list[Any] = [
 """Training scripts often save an accuracy beside the weights as a NumPy scalar."""
 
 
-def load_checkpoint(model: nn.Module, path: Path, remedy: str = "Download or copy it again.") -> None:
+def load_checkpoint(model: nn.Module, path: Path, remedy: str = _REMEDY) -> None:
     """Put the weights in `path` into `model`. `remedy` says how to replace a damaged file."""
-    state, own = _read(path, remedy), model.state_dict()
+    _load(model, _respelled(_read(path, remedy), model), path)
+
+
+def build_for(path: Path, build: Callable[[int], nn.Module], renames: Mapping[str, str] | None = None) -> nn.Module:
+    """The network that `build` makes for as many outputs as the checkpoint has, holding its weights."""
+    state = {
+        ".".join((renames or {}).get(part, part) for part in key.split(".")): value
+        for key, value in _read(path, _REMEDY).items()
+    }
+    model = build(1000)
+    state = _respelled(state, model)
+    heads = [key for key, value in model.named_parameters() if value.ndim > 1 and len(value) == 1000]
+    if heads and heads[-1] in state and state[heads[-1]].ndim > 1 and len(state[heads[-1]]) != 1000:
+        model = build(len(state[heads[-1]]))
+    _load(model, state, path)
+    return model
+
+
+def _respelled(state: dict[str, Tensor], model: nn.Module) -> dict[str, Tensor]:
     # The model's own names may begin with a prefix too, so keep the spelling that matches best.
-    spellings = [state]
+    spellings, own = [state], model.state_dict()
     while prefix := next((p for p in _PREFIXES if any(key.startswith(p) for key in spellings[-1])), None):
         spellings.append({key.removeprefix(prefix): value for key, value in spellings[-1].items()})
-    state = max(spellings, key=lambda spelling: len(spelling.keys() & own.keys()))
+    return max(spellings, key=lambda spelling: len(spelling.keys() & own.keys()))
 
+
+def _load(model: nn.Module, state: dict[str, Tensor], path: Path) -> None:
+    own = model.state_dict()
     faults = {
         "missing": [key for key in own if key not in state and key.rpartition(".")[2] not in _OPTIONAL],
         "unexpected": [key for key in state if key not in own and not key.startswith("normalize.")],
@@ -59,7 +81,7 @@ def _read(path: Path, remedy: str) -> dict[str, Tensor]:
             raise InputError(f"{path} is a web page (HTML), not a checkpoint: its download was refused. {remedy}")
         if path.suffix.lower() == ".safetensors":
             return safetensors.torch.load_file(path)
-        with torch.serialization.safe_globals(_NUMPY_SCALARS):
+        with torch.serialization.safe_globals(NUMPY_SCALARS):
             content = torch.load(path, map_location="cpu", weights_only=True)
     except InputError:
         raise

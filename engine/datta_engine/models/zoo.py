@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from torch import nn
 
+from datta_engine.cache import cache_dir
 from datta_engine.fetch import Published
 from datta_engine.models.resnext import ResNeXt29
 from datta_engine.models.wrn import WideResNet28
 
 _AUTHORS = "https://raw.githubusercontent.com/WZq975/DA-TTA/47df1b0148726c8fa8f224b8f76d07c5e6de7401"
-_DRIVE = "https://drive.google.com/uc?id="
+DRIVE = "https://drive.google.com/uc?id="
 
 
 def _authors_targets(name: str, sha256: str) -> Published:
@@ -27,6 +29,7 @@ RESNET50_TARGETS = _authors_targets(
 )
 RESNET50 = "torchvision:resnet50.IMAGENET1K_V1"
 """The paper's ImageNet model. torchvision's default for this architecture is V2, which is another model."""
+RESNET18 = "torchvision:resnet18.IMAGENET1K_V1"
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ ZOO = {
         "cifar10",
         "Standard",
         Published(
-            f"{_DRIVE}1t98aEuzeTL8P7Kpd5DIrCoCL21BNZUhC",
+            f"{DRIVE}1t98aEuzeTL8P7Kpd5DIrCoCL21BNZUhC",
             "6ed1c75dad63e8ebdbef365020dd1a7eee5e79cf8a1438bd3bdc3b9c7aab3d44",
             "A browser names it natural.pt.tar: rename it, and do not unpack it. For other weights, use --checkpoint.",
         ),
@@ -55,7 +58,7 @@ ZOO = {
         ResNeXt29,
         "cifar100",
         "Hendrycks2020AugMix_ResNeXt",
-        Published(f"{_DRIVE}1ocnHbvDdOBLvgNr6K7vEYL08hUdkD1Rv"),
+        Published(f"{DRIVE}1ocnHbvDdOBLvgNr6K7vEYL08hUdkD1Rv"),
         RESNEXT_TARGETS,
     ),
 }
@@ -63,3 +66,11 @@ ZOO = {
 ALIASES = {entry.name.lower(): name for name, entry in ZOO.items()} | dict.fromkeys(
     ("resnet-50", "standard_r50"), RESNET50
 )
+
+
+def weights_path(model_dir: Path | None, dataset: str, file: str) -> Path:
+    """Where a file of RobustBench's zoo is, or else where it should go."""
+    # RobustBench keeps its weights in ./models, and the DA-TTA authors' code in ./ckpt.
+    roots = [model_dir] if model_dir else [Path("models"), Path("ckpt"), cache_dir() / "models"]
+    paths = [root.absolute() / dataset / "corruptions" / file for root in roots]
+    return next(filter(Path.is_file, paths), paths[-1])

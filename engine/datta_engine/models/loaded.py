@@ -1,0 +1,57 @@
+"""A model as the rest of the engine sees it, wherever it came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from datta_engine.fetch import Published, sha256_of
+from datta_engine.models.zoo import RESNEXT_TARGETS
+
+
+class Normalized(nn.Module):
+    """A network that expects normalized input, made to take RGB in [0, 1]."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, network: nn.Module, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        self.network = network
+        self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1))
+        self.register_buffer("std", torch.tensor(std).view(-1, 1, 1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.network((images - self.mean) / self.std)
+        return logits
+
+
+@dataclass
+class LoadedModel:
+    network: nn.Module
+    name: str
+    side: int | None = None
+    """The input size that the weights were made for, if that is known."""
+    targets: Published | Path | None = None
+    """DA-TTA's targets, if some were made for exactly these weights."""
+    fingerprint: str = ""
+
+    def normalize_by(self, mean: Sequence[float], std: Sequence[float]) -> None:
+        """Use these values in place of a library's, or in front of any other network."""
+        old = self.network
+        self.network = new = Normalized(old.network if isinstance(old, Normalized) else old, mean, std)
+        if not (isinstance(old, Normalized) and old.mean.equal(new.mean) and old.std.equal(new.std)):
+            self.targets = None  # they were measured on other input
+
+    def fit_to(self, targets_path: Path) -> str | None:
+        """Make the network what a file of targets assumes, and return a notice if that changed it."""
+        # By name, so that RobustBench's class needs no import.
+        kinds = "ResNeXt29", "Hendrycks2020AugMixResNeXtNet"
+        resnext = next((module for module in self.network.modules() if type(module).__name__ in kinds), None)
+        if resnext is None or sha256_of(targets_path) != RESNEXT_TARGETS.sha256:
+            return None
+        resnext.get_buffer("mu").fill_(0)
+        resnext.get_buffer("sigma").fill_(1)
+        return "The model's input normalization is off, as the authors' targets for ResNeXt-29 assume."
