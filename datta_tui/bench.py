@@ -15,7 +15,7 @@ from datta_engine.errors import InputError
 from datta_engine.settings import Settings, validate
 from datta_tui.headless import plain_console
 
-_CASES = {
+_CASES: dict[str, dict[str, tuple[int, ...]]] = {
     "cpu": {"resnet-20": (40, 64), "resnet-50": (16,)},
     "cuda": dict.fromkeys(("resnet-50", "wrn-28-10", "resnext-29"), (64, 40)),
 }

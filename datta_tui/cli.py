@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +10,9 @@ from typing import Annotated
 import typer
 
 from datta_engine.errors import InputError
-from datta_tui.exits import reporting
+from datta_tui import data
+from datta_tui.corrupt import corrupt
+from datta_tui.exits import reporting, signals_interrupt
 from datta_tui.options import Request, takes_experiment
 
 app = typer.Typer(
@@ -103,6 +106,24 @@ def replay(
 
 
 @app.command()
+@takes_experiment
+def stats(request: Request) -> None:
+    """Compute and cache DA-TTA's source targets from --source-data. With --out FILE, write them there too."""
+    with reporting():
+        settings = request.resolve()
+        from datta_engine.stats import make_targets
+        from datta_tui.sets.meter import line, meter
+
+        with signals_interrupt(), meter() as progress:
+            targets, path = make_targets(settings, progress)
+        line(f"Targets for {len(targets.means)} layers, from {targets.origin}: {path}")
+
+
+data.app.command()(corrupt)
+app.add_typer(data.app, name="data")
+
+
+@app.command()
 def bench(
     model: Annotated[
         list[str] | None,
@@ -131,4 +152,5 @@ def main() -> None:
     # does, they starve one another, and a step takes up to forty times as long.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    warnings.filterwarnings("ignore", "`torch.jit", FutureWarning)  # from timm 1.0.9, which RobustBench pins
     app(prog_name="datta-tui")

@@ -13,6 +13,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.table import Table
 from rich.text import Text
 
+from datta_engine.errors import InputError
 from datta_engine.events import Batch, Start
 from datta_engine.session import Session
 from datta_engine.settings import Settings
@@ -81,17 +82,22 @@ class Reporter:
         speed = tally.images_per_second
         pace = f"{rate(speed)}, {duration(tally.seconds_left or 0)} left" if speed else ""
         if not self.bars.disable:
-            note = f"error {domain.error:.1f}%"
+            note = "" if domain.error is None else f"error {domain.error:.1f}%"
             name = printable(domain.name)
             self.bars.update(
                 self._domain_bar, description=name, completed=domain.samples, total=domain.planned, note=note
             )
             self.bars.update(self._run_bar, completed=tally.images, total=tally.planned_images, note=pace, visible=True)
         elif domain.is_complete or monotonic() - self._last_line > _HEARTBEAT_SECONDS:
+            error = "" if domain.error is None else f"error {domain.error:.2f}% on "
             self.line(
-                f"[{tally.position + 1}/{len(tally.domains)}] {domain.name}: error {domain.error:.2f}% on "
+                f"[{tally.position + 1}/{len(tally.domains)}] {domain.name}: {error}"
                 f"{domain.samples:,} of {domain.planned:,} images, {plural(domain.resets, 'reset')}, {pace}"
             )
+
+
+def _error(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
 
 
 def score_table(tally: Tally) -> Table:
@@ -100,8 +106,8 @@ def score_table(tally: Tally) -> Table:
     for heading in "images", "error %", "resets":
         table.add_column(heading, justify="right")
     for domain in tally.begun:
-        table.add_row(Text(printable(domain.name)), str(domain.samples), f"{domain.error:.2f}", str(domain.resets))
-    table.add_row("mean", str(tally.images), f"{tally.error:.2f}", str(len(tally.resets)), style="bold")
+        table.add_row(Text(printable(domain.name)), str(domain.samples), _error(domain.error), str(domain.resets))
+    table.add_row("mean", str(tally.images), _error(tally.error), str(len(tally.resets)), style="bold")
     return table
 
 
@@ -122,8 +128,13 @@ def run_headless(settings: Settings, fail_above: float | None, as_json: bool) ->
     session = Session(settings)
     reporter = Reporter(session, plain_console(sys.stderr if as_json else sys.stdout))
     status = 0
+
+    def check(start: Start) -> None:
+        if fail_above is not None and not start.labelled:
+            raise InputError("--fail-above needs an error rate, and these images have no labels. Leave it out.")
+
     try:
-        with signals_interrupt(), reporter.live(), closing(session.events(reporter.loading)) as events:
+        with signals_interrupt(), reporter.live(), closing(session.events(reporter.loading, check)) as events:
             for event in events:
                 if isinstance(event, Start):
                     reporter.started(event)

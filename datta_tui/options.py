@@ -14,16 +14,18 @@ from datta_engine.presets import PRESETS
 from datta_engine.settings import Settings, flag
 
 _PANELS = {
-    "Data": "dataset data_dir domains severity samples order delta seed batch_size",
-    "Model": "model checkpoint model_dir source_data source_stats",
+    "Data": "dataset data_dir domains severity samples subset order delta seed batch_size",
+    "Your own images": "classes labels image_size",
+    "Model": "model checkpoint mean std model_dir source_data source_samples source_stats",
     "Method": "method continual lr optimizer alpha theta tau short_window long_window",
     "Machine and record": "device precision backend workers thumbnails out",
 }
 _METAVARS = {
     "DIR": "data_dir model_dir source_data out",
-    "FILE": "checkpoint source_stats",
+    "FILE": "checkpoint source_stats classes",
     "A,B": "domains",
-    "NAME": "dataset order model method optimizer device precision backend",
+    "R,G,B": "mean std",
+    "NAME": "dataset subset order model method optimizer device precision backend",
 }
 _ENVIRONMENT = {"data_dir": "DATTA_DATA_DIR", "model_dir": "DATTA_MODEL_DIR"}
 

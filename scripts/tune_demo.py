@@ -7,7 +7,6 @@ python scripts/tune_demo.py [FASHION_MNIST_FOLDER]
 """
 
 import dataclasses
-import itertools
 import random
 import sys
 from pathlib import Path
@@ -24,8 +23,9 @@ from datta_engine.presets import CORRUPTIONS
 from datta_engine.runner import run
 from datta_engine.tally import Tally
 
-GRID = {"lr": (1e-3, 3e-3), "alpha": (0.1, 0.25, 0.5)}
-SEEDS = (101, 102)
+GRID = {"lr": (3e-4, 1e-3), "alpha": (0.1, 0.25, 0.5), "tau": (1.1, 1.2, 1.3, 1.4), "long_window": (6, 8, 15)}
+"""Each is varied alone, about the preset."""
+SEEDS = range(101, 107)
 
 
 def score(folder: Path, seed: int, flags: dict[str, Any]) -> Tally:
@@ -44,7 +44,7 @@ def score(folder: Path, seed: int, flags: dict[str, Any]) -> Tally:
 
 def main(folder: Path) -> None:
     candidates: list[dict[str, Any]] = [{"method": "source"}]
-    candidates += [dict(zip(GRID, values, strict=True)) for values in itertools.product(*GRID.values())]
+    candidates += [{name: value} for name, values in GRID.items() for value in values]
     for flags in candidates:
         tallies = [score(folder, seed, flags) for seed in SEEDS]
         errors = [tally.error or 0 for tally in tallies]

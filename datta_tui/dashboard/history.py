@@ -45,6 +45,8 @@ class History:
         self.name = str(self.config.get("method"))
         self.classes: list[str] = []
         self.layers: list[str] = []
+        self.labelled = True
+        """If not, `labels` repeats the predictions, and `right` means nothing."""
         self._signals = {name: Column(np.float64) for name in (*_SIGNALS, "accuracy", "ratio")}
         self._seen, self._right, self._thumbnails = Column(np.int64), Column(np.int64), Column(np.int64, 2)
         self._seen.extend([0])
@@ -79,14 +81,14 @@ class History:
     def _begin(self, start: Start) -> None:
         if self.tally.start or len(self):
             raise InputError(f"{self.reader.directory} holds the events of two runs. Copy the run again.")
-        self.classes, self.layers = start.classes, start.layers
+        self.classes, self.layers, self.labelled = start.classes, start.layers, start.labelled
         kind = np.min_scalar_type(len(start.classes))
         self._labels, self._predictions = Column(kind), Column(kind)
         self._layer_losses = Column(np.float32, len(start.layers))
 
     def _extend(self, batches: Sequence[Batch]) -> None:
-        sizes = np.array([len(batch.labels) for batch in batches])
-        labels = np.fromiter(chain.from_iterable(batch.labels for batch in batches), np.uint32)
+        sizes = np.array([len(batch.predictions) for batch in batches])
+        labels = np.fromiter(chain.from_iterable(batch.labels or batch.predictions for batch in batches), np.uint32)
         predictions = np.fromiter(chain.from_iterable(batch.predictions for batch in batches), np.uint32)
         if max(labels.max(), predictions.max()) >= len(self.classes):
             raise ValueError("no such class")
@@ -99,7 +101,7 @@ class History:
         unknown = [math.nan] * len(self.layers)
         self._layer_losses.extend(np.array([batch.layer_losses or unknown for batch in batches], np.float32))
         signals = {name: np.array([getattr(batch, name) for batch in batches], np.float64) for name in _SIGNALS}
-        signals["accuracy"] = 100 * right / sizes
+        signals["accuracy"] = (100 if self.labelled else np.nan) * right / sizes
         signals["ratio"] = signals["short_avg"] / np.where(signals["long_avg"] > 0, signals["long_avg"], np.nan)
         for name, values in signals.items():
             self._signals[name].extend(values)
@@ -148,11 +150,12 @@ class History:
         return resets[resets < before].tolist()
 
     def errors(self, images: int) -> list[float | None]:
-        """Each domain's error in percent when `images` had been seen, or None if it had not begun."""
+        """Each domain's error in percent when `images` had been seen, or None if it had not begun or has no labels."""
         sizes = np.array([domain.samples for domain in self.tally.domains], np.int64)
         edges = np.minimum(np.concatenate([[0], sizes.cumsum()]), images)
         right = np.diff(np.interp(edges, self.seen, self.right))
-        return [100 * (1 - hits / size) if size else None for hits, size in zip(right, np.diff(edges), strict=True)]
+        counts = zip(right, np.diff(edges), strict=True)
+        return [100 * (1 - hits / size) if size and self.labelled else None for hits, size in counts]
 
     def setting(self, name: str) -> float:
         value = self.config.get(name)

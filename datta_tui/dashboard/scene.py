@@ -24,6 +24,10 @@ class Scene:
         return self.feed.runs[0]
 
     @property
+    def labelled(self) -> bool:
+        return not self.feed.runs or self.run.labelled
+
+    @property
     def count(self) -> int:
         return self.feed.count
 

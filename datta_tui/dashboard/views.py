@@ -3,7 +3,14 @@
 from datta_tui.dashboard.layout import Slot, Split, columns, rows
 from datta_tui.dashboard.panels.about import About
 from datta_tui.dashboard.panels.bars import KeyBar, StatusBar, ViewBar, WarningBar
-from datta_tui.dashboard.panels.charts import AccuracyChart, DistinctChart, LeadChart, LossChart, RatioChart
+from datta_tui.dashboard.panels.charts import (
+    AccuracyChart,
+    ConfidenceChart,
+    DistinctChart,
+    LeadChart,
+    LossChart,
+    RatioChart,
+)
 from datta_tui.dashboard.panels.classes import ClassHistogram, ClassStream, MostPredicted, PredictedStream
 from datta_tui.dashboard.panels.detector import DetectorScore
 from datta_tui.dashboard.panels.domains import DomainTable
@@ -28,27 +35,31 @@ def _view(s: Scene, width: int, height: int) -> Split:
     wide, tall, vast = width >= 120, height >= 40, height >= 54
     side, gap = (46, 2) if wide else (28, 1)
     axis = Slot(TimeAxis(s), 2)
+    quality = AccuracyChart(s) if s.labelled else ConfidenceChart(s)
+    detector = RatioChart(s) if not s.count or "ratio" in s.run.present else ConfidenceChart(s) if s.labelled else None
+    streams = [ClassStream(s), PredictedStream(s)][not s.labelled :]
     match s.view:
         case "overview":
             layers = LayerMap(s) if tall and s.feed.runs and s.run.layers else None
-            charts = rows(AccuracyChart(s), LossChart(s), RatioChart(s), layers, Slot(ClassStream(s), 6), axis)
+            charts = rows(quality, LossChart(s), detector, layers, Slot(streams[0], 6), axis)
             domains = Slot(DomainTable(s), min(18, height - 23) if tall else None)
             histogram = Slot(ClassHistogram(s), None if tall else 7)
             facts = rows(domains, Slot(BatchFacts(s), 9) if tall else None, histogram)
             return rows(columns(charts, Slot(facts, side), gap=gap), Slot(Pictures(s), 11) if vast else None)
         case "batch":
-            context = rows(AccuracyChart(s), LossChart(s) if vast else None, axis) if tall else None
-            facts = columns(BatchFacts(s), Confusions(s), ClassHistogram(s) if wide else None)
+            context = rows(quality, LossChart(s) if vast else None, axis) if tall else None
+            classes = [Confusions(s), ClassHistogram(s) if wide else None] if s.labelled else [ClassHistogram(s)]
+            facts = columns(BatchFacts(s), *classes)
             return rows(context, Slot(facts, 12 if tall else None), Slot(Pictures(s), 15 if vast else 11))
         case "layers":
             return rows(LossChart(s), Slot(LayerMap(s), share=3), axis)
         case "detector":
-            return rows(LossChart(s), RatioChart(s), axis, Slot(DetectorScore(s), min(height // 3, 17)))
+            return rows(LossChart(s), detector, axis, Slot(DetectorScore(s), min(height // 3, 17)))
         case "stream":
-            maps = [Slot(panel, max(3 * (height - 6) // 8, 0)) for panel in (ClassStream(s), PredictedStream(s))]
+            maps = [Slot(panel, max(3 * (height - 6) // (4 * len(streams)), 0)) for panel in streams]
             charts = rows(*maps, DistinctChart(s), axis)
             return columns(charts, Slot(rows(MostPredicted(s), ClassHistogram(s) if tall else None), side), gap=gap)
         case "compare":
             table = Slot(DomainTable(s), max(2 * width // 5, min(42, width)))
-            return columns(rows(AccuracyChart(s), LeadChart(s), axis), table, gap=gap)
+            return columns(rows(quality, LeadChart(s) if s.labelled else None, axis), table, gap=gap)
     return rows(About(s))

@@ -11,7 +11,7 @@ from datta_engine.presets import preset_values
 from datta_engine.record import PROVENANCE, check_format
 from datta_engine.settings import Settings, validate
 
-_PRESET_KEYS = ("dataset", "method", "continual")
+_PRESET_KEYS = ("dataset", "method", "continual", "model")
 _TARGET_KEYS = {"source_data", "source_stats"}
 
 
@@ -23,7 +23,7 @@ def resolve(flags: Mapping[str, Any], config: Path | None = None, environment: M
     origins = {name: config for name in from_file if config and name not in flags}
     chosen = {**environment, **from_file, **flags}
     keys = validate(Settings, {name: chosen[name] for name in _PRESET_KEYS if name in chosen}, origins)
-    return validate(Settings, preset_values(keys.dataset, keys.method, keys.continual) | chosen, origins)
+    return validate(Settings, preset_values(keys.dataset, keys.method, keys.continual, keys.model) | chosen, origins)
 
 
 def rival_settings(settings: Settings, method: str) -> Settings:

@@ -42,6 +42,9 @@ class Start(Event):
     """The layers in DA-TTA's loss, in forward order."""
     notices: list[str] = []
     """What the user should know about how the run is carried out."""
+    labelled: bool = True
+    generated: bool = False
+    """The images are from `data corrupt`, not the published files."""
 
 
 class Thumbnails(Event):
@@ -55,7 +58,7 @@ class Batch(Event):
 
     index: int
     domain: str
-    labels: list[int]
+    labels: list[int] | None
     predictions: list[int]
     reset: bool
     """The method reset itself on this batch. The runner's reset between single domains does not count."""
@@ -75,12 +78,12 @@ class Batch(Event):
     """Batches, this one included, that the detector still needs before it can fire."""
 
     def __post_init__(self) -> None:
-        if not len(self.labels) == len(self.predictions) > 0:
+        if not self.predictions or (self.labels is not None and len(self.labels) != len(self.predictions)):
             raise ValueError("a batch needs as many predictions as labels, and at least one")
 
     @property
-    def wrong(self) -> int:
-        return sum(map(operator.ne, self.labels, self.predictions))
+    def wrong(self) -> int | None:
+        return None if self.labels is None else sum(map(operator.ne, self.labels, self.predictions))
 
 
 class Pace(Event):

@@ -5,17 +5,23 @@ from dataclasses import dataclass
 import torch
 
 from datta_engine.backends import make_method
+from datta_engine.data.base import Dataset
+from datta_engine.data.class_maps import fit_folder
 from datta_engine.data.datasets import open_dataset
-from datta_engine.data.loader import to_input
-from datta_engine.data.stream import Stream
+from datta_engine.data.source import open_source
+from datta_engine.data.stream import Stream, check_samples
 from datta_engine.devices import check_precision, choose_device, device_name
-from datta_engine.errors import InputError, describe
 from datta_engine.events import Progress, Start, no_progress
 from datta_engine.methods import Method
 from datta_engine.methods.layers import forward_order
+from datta_engine.models.fitting import Masked, blank_images, count_outputs
 from datta_engine.models.loading import LoadedModel, load_model
+from datta_engine.presets import PRESETS
 from datta_engine.settings import Settings
 from datta_engine.source_targets import find_targets
+
+_GENERATED = "These images were made by `data corrupt`, so scores on them are not comparable with published ones."
+_UNLABELLED = "The images have no labels, so no accuracy is reported."
 
 
 @dataclass
@@ -32,24 +38,30 @@ def prepare(settings: Settings, progress: Progress = no_progress) -> Experiment:
     device = choose_device(settings.device)
     check_precision(settings.precision, device)
     dataset = open_dataset(settings, progress)
+    check_samples(dataset, settings.samples)
+
+    model = model_on(device, settings, progress)
+    side = settings.image_size or PRESETS[settings.dataset].side or model.side or dataset.side
+    example = blank_images(side, device)
+    if settings.dataset == "folder":
+        dataset = fit_folder(dataset, settings.classes, count_outputs(model, example, "folder"), side)
+        settings = _as_found(settings, dataset)
+    outputs = len(dataset.classes) if dataset.class_of_output is None else len(dataset.class_of_output)
+    allowed = (outputs,) if dataset.mask is None else (outputs, 1000)
+    needs_mask = count_outputs(model, example, settings.dataset, *allowed) != outputs
     stream = Stream(dataset, settings)
 
-    progress(f"Loading {settings.model}", 0, None)
-    torch.manual_seed(settings.seed)
-    model = load_model(settings, len(dataset.classes), progress)
-    model.network.to(device)
-    example = to_input(torch.zeros(2, dataset.side, dataset.side, 3, dtype=torch.uint8), device)
-    _check_outputs(model, example, settings, len(dataset.classes))
-
-    notices: list[str] = []
+    notices = [*dataset.notices, *[_GENERATED] * dataset.generated, *[_UNLABELLED] * (not dataset.labelled)]
     targets, layers = None, []
     if settings.method == "datta":
+        source = open_source(settings.source_data, settings, side) if settings.source_data else None
         layers = forward_order(model.network, example)
-        targets = find_targets(settings, model, layers, example, progress, notices.append)
+        targets = find_targets(settings, model, source, layers, example, progress, notices.append)
         targets.check(layers)
+    network = Masked(model.network, dataset.mask, device) if needs_mask and dataset.mask is not None else model.network
     largest, images = max(len(part.indices) for part in stream.parts), sum(domain.samples for domain in stream.plan)
     batch = example[:1].expand(largest, -1, -1, -1)
-    method = make_method(model.network, settings, targets, batch, images, notices.append, progress)
+    method = make_method(network, settings, targets, batch, images, notices.append, progress)
     settings = settings.model_copy(update=dict(method.settings) | {"device": str(device)})
     start = Start(
         stream.plan,
@@ -60,23 +72,22 @@ def prepare(settings: Settings, progress: Progress = no_progress) -> Experiment:
         targets.origin if targets else None,
         [layer.name.removeprefix("network.") for layer in layers],
         notices,
+        dataset.labelled,
+        dataset.generated,
     )
     return Experiment(settings, device, stream, method, start)
 
 
-def _check_outputs(model: LoadedModel, example: torch.Tensor, settings: Settings, classes: int) -> None:
-    size = "×".join(map(str, example.shape[2:]))
-    remedy = "Choose a --model made for this data set."
-    try:
-        with torch.no_grad():
-            logits = model.network(example)
-    except (torch.OutOfMemoryError, torch.AcceleratorError):
-        raise
-    except Exception as error:
-        raise InputError(f"{model.name} cannot take {size} RGB images ({describe(error)}). {remedy}") from None
-    if not isinstance(logits, torch.Tensor) or logits.ndim != 2:
-        raise InputError(f"{model.name} must return one tensor of logits, shaped (images, classes). {remedy}")
-    if logits.shape[1] != classes:
-        raise InputError(
-            f"{model.name} has {logits.shape[1]} outputs, but {settings.dataset} has {classes} classes. {remedy}"
-        )
+def model_on(device: torch.device, settings: Settings, progress: Progress) -> LoadedModel:
+    progress(f"Loading {settings.model}", 0, None)
+    torch.manual_seed(settings.seed)
+    model = load_model(settings, PRESETS[settings.dataset].outputs, progress)
+    model.network.to(device)
+    return model
+
+
+def _as_found(settings: Settings, folder: Dataset) -> Settings:
+    """With what a user's folder and the model have decided. Without labels, no order can go by class."""
+    order = settings.order if folder.labelled or settings.order == "iid" else "given"
+    domains = tuple(domain.name for domain in folder.domains)
+    return settings.model_copy(update={"domains": domains, "image_size": folder.side, "order": order})

@@ -3,7 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-_PROTOCOL = ("dataset", "domains", "severity", "samples", "order", "delta", "seed", "continual", "batch_size")
+_PROTOCOL = (
+    *("dataset", "generated", "subset", "domains", "severity", "samples", "image_size"),
+    *("order", "delta", "seed", "continual", "batch_size"),
+)
 
 
 def protocol_differences(configs: Sequence[Mapping[str, Any]]) -> list[str]:

@@ -21,7 +21,8 @@ CONFIG, SUMMARY = "config.json", "summary.json"
 EVENTS, PACE, THUMBNAILS = "events.jsonl", "pace.jsonl", "thumbnails.bin"
 AGAINST = "against"
 """The subdirectory that holds the second run of `watch --against`."""
-PROVENANCE = ("format", "versions", "device_name", "weights", "fingerprint", "targets")
+_FACTS = ("device_name", "weights", "fingerprint", "targets", "generated")
+PROVENANCE = ("format", "versions", *_FACTS)
 """The keys of config.json that are not settings."""
 
 _PACKAGES = ("datta-tui", "torch", "torchvision", "timm", "numpy", "pillow")
@@ -76,7 +77,7 @@ class Recorder:
         except FileExistsError:
             raise _taken(directory) from None
         versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
-        facts = {key: getattr(start, key, None) for key in ("device_name", "weights", "fingerprint", "targets")}
+        facts = {key: getattr(start, key, None) for key in _FACTS}
         settings = self.settings.model_dump(mode="json") | {"out": str(directory)}
         _write_json(directory / CONFIG, {"format": FORMAT, **settings, **facts, "versions": versions})
         self.directory = directory

@@ -25,7 +25,9 @@ def run(experiment: Experiment) -> Generator[Event, None, None]:
             if index and part.opens_domain and not settings.continual:
                 method.reset()
             step = method.step(images)
-            batch = Batch(index, part.domain.name, part.labels.tolist(), step.predictions, step.reset, **step.signals)
+            labels, table = part.labels.tolist() if stream.dataset.labelled else None, stream.dataset.class_of_output
+            predictions = step.predictions if table is None else table[step.predictions].tolist()
+            batch = Batch(index, part.domain.name, labels, predictions, step.reset, **step.signals)
             batch.layer_losses = [loss and round(loss, 5) for loss in batch.layer_losses]  # halves the record
 
             pace.images += len(images)

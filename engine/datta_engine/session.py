@@ -1,12 +1,12 @@
 """One experiment from settings to a closed record. `run` and `watch` both drive it, so their records agree."""
 
 import threading
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
 from datta_engine.errors import InputError, describe
-from datta_engine.events import End, Event, Progress, Steer, no_progress
+from datta_engine.events import End, Event, Progress, Start, Steer, no_progress
 from datta_engine.record import Recorder
 from datta_engine.settings import Settings
 
@@ -22,8 +22,10 @@ class Session:
         self._failed = False
         self._method: Method | None = None
 
-    def events(self, progress: Progress = no_progress) -> Generator[Event, None, None]:
-        """Load and run, yielding each event once it is on disk.
+    def events(
+        self, progress: Progress = no_progress, check: Callable[[Start], None] | None = None
+    ) -> Generator[Event, None, None]:
+        """Load and run, yielding each event once it is on disk. `check` may refuse the run before it has a record.
 
         An exception closes the record as failed and is raised again. A caller that leaves early calls `interrupt`.
         """
@@ -33,6 +35,8 @@ class Session:
             from datta_engine.runner import run
 
             experiment = prepare(self.recorder.settings, progress)
+            if check:
+                check(experiment.start)
             self.recorder.settings, self._method = experiment.settings, experiment.method
             with closing(run(experiment)) as events:
                 for event in events:

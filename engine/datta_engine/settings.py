@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from datta_engine.class_lists import read_class_list
 from datta_engine.errors import InputError, suggest
 from datta_engine.presets import TEST_CORRUPTIONS
 
@@ -30,6 +31,13 @@ def _no_flag(value: object) -> object:
     return value
 
 
+def _three(value: object) -> object:
+    values = value.split(",") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
+    if len(values) not in (1, 3):
+        raise ValueError("give one number, or three for red, green and blue")
+    return [*values] * (3 // len(values))
+
+
 def _absolute(path: Path | str) -> Path:
     return Path(path).expanduser().absolute()
 
@@ -38,7 +46,13 @@ Folded = BeforeValidator(_fold)
 Count = Annotated[int, BeforeValidator(_no_flag)]
 Number = Annotated[float, BeforeValidator(_no_flag)]
 UserPath = Annotated[Path, AfterValidator(_absolute)]
+DatasetName = Annotated[
+    Literal["demo", "cifar10-c", "cifar100-c", "imagenet-c", "imagenet-r", "imagenet-a", "imagenet-d", "folder"], Folded
+]
+Channels = Annotated[tuple[Number, Number, Number], BeforeValidator(_three)]
 MethodName = Annotated[Literal["datta", "source", "ttbn", "tent"], Folded]
+
+_ONLY_FOR = {"subset": "imagenet-c", "classes": "folder", "labels": "folder", "image_size": "folder"}
 
 
 class MethodSettings(BaseModel):
@@ -88,25 +102,42 @@ class MethodSettings(BaseModel):
 class Settings(MethodSettings):
     """A whole experiment."""
 
-    dataset: Annotated[Literal["demo", "cifar10-c", "cifar100-c", "imagenet-c"], Folded] = Field(
-        "demo", description="The data set. It also chooses the paper's model and settings."
-    )
+    dataset: DatasetName = Field("demo", description="The data set. It also chooses the paper's model and settings.")
     data_dir: UserPath | None = Field(None, description="The data set's folder, or its parent.")
     domains: tuple[str, ...] = Field(
-        TEST_CORRUPTIONS, min_length=1, description="Domains in the order they are met, separated by commas."
+        TEST_CORRUPTIONS, description="Domains in the order they are met, separated by commas."
     )
     severity: Count = Field(5, ge=1, le=5, description="The corruptions' severity, 1 to 5.")
     samples: Count | None = Field(None, ge=1, description="Images per domain; all if not given.")
+    subset: Annotated[Literal["all", "robustbench"], Folded] = Field(
+        "all", description="ImageNet-C: every image, or RobustBench's 5,000."
+    )
+    classes: tuple[str, ...] | None = Field(
+        None, description="A folder: the class of each of the model's outputs, in a file or separated by commas."
+    )
+    labels: bool = Field(True, description="A folder: take its subfolders for classes. Otherwise they are domains.")
+    image_size: Count | None = Field(
+        None, ge=1, le=4096, description="A folder: the side that images are cut to; the model's own if not given."
+    )
     order: Annotated[Literal["dirichlet", "sorted", "iid", "given"], Folded] = Field(
         "dirichlet", description="The order of images within a domain."
     )
     delta: Number = Field(0.1, gt=0, description="The Dirichlet parameter; smaller gives longer runs of one class.")
     seed: Count = Field(0, ge=0, lt=2**63, description="Seeds the stream and the method.")
     batch_size: Count = Field(64, ge=1, description="Images per batch.")
-    model: str = Field("demo", min_length=1, description="A zoo name, torchvision:NAME, timm:NAME or FILE.py:FUNCTION.")
+    model: str = Field(
+        "demo",
+        min_length=1,
+        description="A zoo name, torchvision:NAME, timm:NAME, robustbench:NAME or FILE.py:FUNCTION.",
+    )
     checkpoint: UserPath | None = Field(None, description="Weights to load into the model.")
+    mean: Channels | None = Field(None, description="With --std, the input normalization that the weights expect.")
+    std: Channels | None = Field(None, description="With --mean, for pixels from 0 to 1.")
     model_dir: UserPath | None = Field(None, description="Where the zoo's weights are kept, in RobustBench's layout.")
-    source_data: UserPath | None = Field(None, description="DA-TTA: a folder of clean images to take targets from.")
+    source_data: UserPath | None = Field(None, description="Clean images, in a folder or as the CIFAR archives unpack.")
+    source_samples: Count | None = Field(
+        None, ge=1, description="How many of the clean images to use; all if not given."
+    )
     device: Annotated[str, Folded] = Field("auto", description="auto, cpu, cuda, cuda:N or mps.")
     workers: Count | None = Field(
         None,
@@ -121,7 +152,17 @@ class Settings(MethodSettings):
     @classmethod
     def _split_domains(cls, value: object) -> object:
         names = value.split(",") if isinstance(value, str) else value
-        return [name for name in map(_fold, names) if name != ""] if isinstance(names, list | tuple) else names
+        if not isinstance(names, list | tuple):
+            return names
+        names = [name for name in map(_fold, names) if name != ""]
+        if not names and value != ():  # the empty tuple is a preset's way to say all that a folder has
+            raise ValueError("it should not be empty")
+        return names
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _read_classes(cls, value: object) -> object:
+        return read_class_list(str(value)) if isinstance(value, str | Path) else value
 
     @field_validator("device")
     @classmethod
@@ -131,7 +172,14 @@ class Settings(MethodSettings):
         return value
 
     @model_validator(mode="after")
-    def _one_source(self) -> Self:
+    def _consistent(self) -> Self:
+        if (self.mean is None) != (self.std is None):
+            raise ValueError("--mean and --std go together: give both")
+        if self.std and min(self.std) <= 0:
+            raise ValueError("--std must be above 0")
+        for name, dataset in _ONLY_FOR.items():
+            if self.dataset != dataset and getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(f"{'--no-labels' if name == 'labels' else flag(name)} is for --dataset {dataset} only")
         if self.source_data and self.source_stats:
             raise ValueError("--source-data and --source-stats both give the source targets: keep one")
         return self

@@ -13,7 +13,8 @@ class DomainScore:
     planned: int
     first_batch: int = 0
     samples: int = 0
-    wrong: int = 0
+    wrong: int | None = 0
+    """None without labels."""
     resets: int = 0
 
     @property
@@ -21,9 +22,9 @@ class DomainScore:
         return self.samples >= self.planned
 
     @property
-    def error(self) -> float:
+    def error(self) -> float | None:
         """In percent. Defined once the domain has samples."""
-        return 100 * self.wrong / self.samples
+        return None if self.wrong is None else 100 * self.wrong / self.samples
 
 
 class Tally:
@@ -46,13 +47,14 @@ class Tally:
         match event:
             case Batch():
                 score = self._domain_of(event)
-                score.samples += len(event.labels)
-                score.wrong += event.wrong
+                wrong = event.wrong
+                score.samples += len(event.predictions)
+                score.wrong = None if wrong is None or score.wrong is None else score.wrong + wrong
                 if event.reset:
                     score.resets += 1
                     self.resets.append(event.index)
                 self.batches += 1
-                self.images += len(event.labels)
+                self.images += len(event.predictions)
             case Pace():
                 self.pace = event
                 total = self._warmup if event.warmup else self._steady
@@ -93,7 +95,8 @@ class Tally:
     @property
     def error(self) -> float | None:
         """The paper's score: the mean of the domains' error rates, in percent."""
-        return fmean(domain.error for domain in self.begun) if self.images else None
+        errors = [domain.error for domain in self.begun if domain.error is not None]
+        return fmean(errors) if errors else None
 
     @property
     def images_per_second(self) -> float | None:
@@ -122,6 +125,7 @@ class Tally:
                 for domain in self.begun
             ],
             "resets": self.resets,
+            "generated": bool(self.start and self.start.generated),
             "steered": bool(self.steers),
             "batches": self.batches,
             "images_per_second": self.images_per_second,

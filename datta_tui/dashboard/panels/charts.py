@@ -70,7 +70,7 @@ class Chart(TimePanel):
 
 def right_by(run: History, images: Ints) -> Floats:
     """How many of its first `images` a run got right. Runs with different batches are aligned through this."""
-    if not len(run):
+    if not len(run) or not run.labelled:
         return np.full(np.shape(images), np.nan)
     after = run.seen.searchsorted(images).clip(1, len(run))
     share = (images - run.seen[after - 1]) / (run.seen[after] - run.seen[after - 1])
@@ -135,21 +135,35 @@ class LossChart(SignalChart):
             self.nothing(canvas, f"{self.scene.run.name} trains nothing, so it has no loss.")
 
 
+class ConfidenceChart(SignalChart):
+    """The mean top probability. Without labels it takes the place of the accuracy."""
+
+    heading = "Confidence"
+
+    def paint(self, canvas: Canvas) -> None:
+        scene, lines = self.scene, [self.line(canvas, "", "confidence", 0)]
+        if not scene.labelled and len(scene.feed.runs) > 1:
+            images, lines = scene.run.seen[np.append(self.plot_columns(canvas).first, scene.focus)], []
+            for series, run in enumerate(scene.feed.runs):
+                values = np.append(run["confidence"], np.nan)[run.seen.searchsorted(images, "right") - 1]
+                lines.append(Line(clipped(run.name, 20), values[:-1], values[:-1], series, number(values[-1])))
+        self.draw(canvas, lines)
+
+
 class RatioChart(SignalChart):
-    """What the detector decides on. A method without one shows its confidence here."""
+    """What the detector decides on."""
+
+    heading = "Short ÷ long"
 
     def paint(self, canvas: Canvas) -> None:
         scene, run = self.scene, self.scene.run
-        if "ratio" not in run.present:
-            self.draw(canvas, [self.line(canvas, "", "confidence", 0)], heading="Confidence")
-            return
         lines = [self.line(canvas, "", "ratio", 2)]
         if not run.detects:
-            x = self.draw(canvas, lines, heading="Short ÷ long")
+            x = self.draw(canvas, lines)
             canvas.write_fitting(x, 0, [[Span("detector off", canvas.palette.dim)]])
             return
         tau = run.tau(self.plot_columns(canvas).first)
-        x = self.draw(canvas, [*lines, Line(f"τ {run.tau(scene.focus):g}", tau, tau, 3)], heading="Short ÷ long")
+        x = self.draw(canvas, [*lines, Line(f"τ {run.tau(scene.focus):g}", tau, tau, 3)])
         columns = self.columns()
         blind = 2 * columns.reduce(np.add, (run["warmup"] > 0).astype(np.int32)) > columns.stop - columns.first
         if canvas.height > 1:
@@ -171,7 +185,7 @@ class DistinctChart(Chart):
         sizes = run.seen[batches + 1] - run.seen[batches]
         images = run.seen[batches, None] + np.minimum(np.arange(sizes.max()), sizes[:, None] - 1)
         lines = []
-        for series, (name, classes) in enumerate([("true", run.labels), ("predicted", run.predictions)]):
+        for series, name, classes in [(0, "true", run.labels), (1, "predicted", run.predictions)][not run.labelled :]:
             distinct = 1.0 + np.count_nonzero(np.diff(np.sort(classes[images])), axis=1)
             lines.append(Line(name, distinct[:-1], distinct[:-1], series, f"{distinct[-1]:.0f}"))
         self.draw(canvas, lines, (0, max(line.high.max(initial=1) for line in lines)))

@@ -50,13 +50,14 @@ class ClassBars(Panel):
     def bars(self, canvas: Canvas, true: Ints, predicted: Ints, order: Ints, as_share: bool) -> None:
         palette, names, rows = canvas.palette, self.scene.run.classes, canvas.height - 2
         name_width = min(max(canvas.width - 18, 6), max(len(name) for name in names), canvas.width // 2 - 3)
-        half = (canvas.width - name_width) // 2
+        labelled = self.scene.labelled
+        half = (canvas.width - name_width) // (1 + labelled)
         shown = order[: max(rows - (len(order) > rows > 2), 0)]
         longest, total = max(true[order].max(), predicted[order].max()), true.sum()
         for x, word, counts, colour in (
             (name_width + 1, "true", true, palette.blue),
-            (name_width + 1 + half, "predicted" if half > 9 else "pred.", predicted, palette.orange),
-        ):
+            (name_width + 1 + half * labelled, "predicted" if half > 9 else "pred.", predicted, palette.orange),
+        )[not labelled :]:
             canvas.write(x, 1, word, colour)
             for y, n in enumerate(counts[shown].tolist(), 2):
                 canvas.write_right(

@@ -32,8 +32,8 @@ class DomainTable(Panel):
     heading, needs_batches = "Error %", False
 
     def paint(self, canvas: Canvas) -> None:
-        self.title(canvas)
         scene, palette = self.scene, canvas.palette
+        self.title(canvas, heading="" if scene.labelled else "Domains")
         if not scene.feed.runs or not scene.run.tally.domains:
             return
         run, domains = scene.run, scene.run.tally.domains
@@ -59,7 +59,7 @@ class DomainTable(Panel):
         rows = range(first, min(first + room, len(domains)))
         last = 1 + len(rows)
 
-        for place, (name, values, colour) in enumerate(columns, 1):
+        for place, (name, values, colour) in enumerate(columns if scene.labelled else [], 1):
             right, sign = name_width + step * place, "+" if name == "Δ" else ""
             canvas.write_right(right, 0, clipped(name, step - 1), colour)
             cells = [(values[row], palette.text) for row in rows] + [(_mean(values), palette.text | BOLD)]
@@ -68,15 +68,15 @@ class DomainTable(Panel):
                 canvas.write_right(right, y, text, palette.faint if value is None else ink)
         resets = np.diff(np.searchsorted(run.resets(scene.count), [0, *run.shifts(scene.count), scene.count]))
         for y, row in enumerate(rows, 1):
-            domain, error = domains[row], columns[0][1][row]
-            ink = palette.blue | BOLD if row == current else palette.dim if error is None else palette.text
+            domain, error, begun = domains[row], columns[0][1][row], bool(scene.count) and row < len(resets)
+            ink = palette.blue | BOLD if row == current else palette.text if begun else palette.dim
             canvas.write(0, y, clipped(f"{'▸' if row == current else ' '}{domain.name}", name_width), ink)
-            if alone and error is not None:
+            if alone and begun:
                 x = name_width + step + 1
                 if fired := resets[row]:
                     canvas.write(x, y, f"{RESET}{fired}", palette.red)
-                if canvas.width - x > 10:
+                if canvas.width - x > 10 and error is not None:
                     canvas.write(x + 5, y, "━" * round((canvas.width - x - 5) * error / 100), palette.faint)
-        canvas.write(1, last, "mean", palette.text | BOLD)
+        canvas.write(1, last, "mean" if scene.labelled else "", palette.text | BOLD)
         if len(rows) < len(domains):
             canvas.write(1, last + 1, f"{rows[0] + 1}-{rows[-1] + 1} of {len(domains)} shown", palette.faint)

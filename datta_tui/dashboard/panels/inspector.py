@@ -34,6 +34,8 @@ class BatchFacts(Panel):
             ],
             "confidence": [Span(value("confidence"))],
         }
+        if not run.labelled:
+            del facts["accuracy"]
         if "da_loss" in run.present:
             facts["DA loss"] = [Span(value("da_loss"))]
             facts["averages"] = [Span(f"short {value('short_avg')}, long {value('long_avg')}")]
@@ -98,7 +100,9 @@ class Pictures(Panel):
             rgb = np.asarray(picture.resize((side, side), Image.Resampling.BOX), np.int64) & 0xF8
             canvas.pixels(x, 1, rgb @ [1 << 16, 1 << 8, 1], rgb.mean(2) / 255)
             true, predicted = run.classes[labels[place]], run.classes[predictions[place]]
-            if labels[place] == predictions[place]:
+            if not run.labelled:
+                canvas.write(x, y, clipped(predicted, pitch - 1))
+            elif labels[place] == predictions[place]:
                 canvas.write(x, y, clipped(f"{RIGHT} {true}", pitch - 1), palette.blue)
             else:
                 canvas.write(x, y, clipped(f"{WRONG} {true}", pitch - 1), palette.orange | BOLD)

@@ -2,8 +2,10 @@
 
 import os
 import re
+import shlex
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Protocol
 
@@ -16,6 +18,7 @@ from datta_engine.presets import CORRUPTIONS
 Pixels = NDArray[np.uint8]
 """RGB images, shaped (count, height, width, 3)."""
 Indices = NDArray[np.int64]
+GENERATED = "generated.json"
 
 
 class Domain(Protocol):
@@ -32,6 +35,19 @@ class Dataset:
     domains: Sequence[Domain]
     classes: list[str]
     side: int
+    root: Path | None = None
+    labelled: bool = True
+    """If not, the domains' labels are all 0 and mean nothing."""
+    mask: Indices | None = None
+    """The model's outputs that are kept, before any softmax."""
+    class_of_output: Indices | None = None
+    """Where a model has finer classes than the data set."""
+    notices: tuple[str, ...] = ()
+
+    @property
+    def generated(self) -> bool:
+        """Whether `data corrupt` made it."""
+        return bool(self.root and (self.root / GENERATED).exists())
 
 
 def entries(folder: Path) -> dict[str, Path]:
@@ -54,24 +70,31 @@ def is_content(name: str) -> bool:
     return not name.startswith(".") and name != "__MACOSX"
 
 
-def find_root(data_dir: Path | None, title: str, holds_set: Callable[[Path], bool], layout: str) -> Path:
-    """The data set's folder: `data_dir` itself, or its child called `title`, in any case and punctuation."""
+class Missing(InputError):
+    """No folder holds the data set."""
+
+
+def find_root(data_dir: Path | None, title: str, holds_set: Callable[[Path], bool], layout: str, *others: str) -> Path:
+    """The data set's folder: `data_dir` itself, or its child called `title` or failing that one of `others`.
+
+    Letter case and punctuation do not matter.
+    """
 
     def letters(name: str) -> str:
         return re.sub(r"[\W_]", "", name.lower())
 
     searched = [data_dir] if data_dir else [Path("data").absolute(), Path.cwd()]
-    for folder in searched:
-        named = [path for name, path in entries(folder).items() if letters(name) == letters(title)]
+    for folder, spelling in product(searched, (title, *others)):
+        named = [path for name, path in entries(folder).items() if letters(name) == letters(spelling)]
         if roots := [root for root in named if holds_set(root)]:
             if len(roots) > 1:
                 raise InputError(f"Both {roots[0]} and {roots[1]} hold {title}. Give --data-dir the one to use.")
             return roots[0]
         # A folder that was not named must bear the set's name: CIFAR-10-C and CIFAR-100-C have the same files.
-        if (data_dir or letters(folder.name) == letters(title)) and holds_set(folder):
+        if (data_dir or letters(folder.name) == letters(spelling)) and holds_set(folder):
             return folder
     where = " or ".join(f"{folder}{'' if folder.exists() else ' (no such folder)'}" for folder in searched)
-    raise InputError(
+    raise Missing(
         f"{title} was not found in {where}. Give its folder, or the parent, with --data-dir or DATTA_DATA_DIR. {layout}"
     )
 
@@ -79,8 +102,7 @@ def find_root(data_dir: Path | None, title: str, holds_set: Callable[[Path], boo
 def require_domains(wanted: Sequence[str], present: Collection[str], place: str) -> None:
     missing = [name for name in dict.fromkeys(wanted) if name not in present]
     if missing:
-        ordered = [name for name in CORRUPTIONS if name in present]
+        ordered = [name for name in dict.fromkeys((*CORRUPTIONS, *present)) if name in present]
         hint = suggest(missing[0], present) if missing[0] not in CORRUPTIONS else ""
-        raise InputError(
-            f"{place} has no {some(missing)}.{hint} To run the domains it has, add --domains {','.join(ordered)}"
-        )
+        remedy = f"To run the domains it has, add --domains {shlex.quote(','.join(ordered))}"
+        raise InputError(f"{place} has no {some(missing)}.{hint} {remedy}")

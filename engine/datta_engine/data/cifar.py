@@ -12,8 +12,7 @@ from datta_engine.errors import InputError
 from datta_engine.presets import CORRUPTIONS
 from datta_engine.settings import Settings
 
-_ZENODO = {10: 2535967, 100: 3555552}
-_CLASSES = {
+CLASS_NAMES = {
     10: "airplane automobile bird cat deer dog frog horse ship truck",
     100: """apple aquarium_fish baby bear beaver bed bee beetle bicycle bottle bowl boy bridge bus butterfly camel can
         castle caterpillar cattle chair chimpanzee clock cloud cockroach couch crab crocodile cup dinosaur dolphin
@@ -51,10 +50,13 @@ def _corruption_files(folder: Path) -> dict[str, Path]:
     return {name: files[f"{name}.npy"] for name in CORRUPTIONS if f"{name}.npy" in files}
 
 
+def cifar_c_root(data_dir: Path | None, classes: int) -> Path:
+    layout = f"It holds labels.npy and <corruption>.npy. To get it: datta-tui data download cifar{classes}-c"
+    return find_root(data_dir, f"CIFAR-{classes}-C", lambda folder: bool(_corruption_files(folder)), layout)
+
+
 def open_cifar_c(settings: Settings, classes: int) -> Dataset:
-    title = f"CIFAR-{classes}-C"
-    layout = f"It holds labels.npy and <corruption>.npy, from https://zenodo.org/records/{_ZENODO[classes]}"
-    root = find_root(settings.data_dir, title, lambda folder: bool(_corruption_files(folder)), layout)
+    title, root = f"CIFAR-{classes}-C", cifar_c_root(settings.data_dir, classes)
     files = _corruption_files(root)
     require_domains(settings.domains, files, str(root))
 
@@ -83,4 +85,4 @@ def open_cifar_c(settings: Settings, classes: int) -> Dataset:
     first = (settings.severity - 1) * rows
     chosen = np.array(labels[first : first + rows], dtype=np.int64)
     domains = [CifarDomain(name, chosen, files[name], first) for name in settings.domains]
-    return Dataset(domains, _CLASSES[classes].split(), 32)
+    return Dataset(domains, CLASS_NAMES[classes].split(), 32, root)

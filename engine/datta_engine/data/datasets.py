@@ -1,9 +1,12 @@
 """Opens the data set that settings name."""
 
-from datta_engine.data.base import Dataset
-from datta_engine.data.cifar import open_cifar_c
-from datta_engine.data.demo import open_demo
-from datta_engine.data.imagenet import open_imagenet_c
+from pathlib import Path
+
+from datta_engine.data.base import Dataset, Missing
+from datta_engine.data.cifar import cifar_c_root, open_cifar_c
+from datta_engine.data.folder import open_folder
+from datta_engine.data.imagenet import imagenet_c_root, open_imagenet_c
+from datta_engine.data.renditions import imagenet_d_root, masked_root, open_imagenet_d, open_masked
 from datta_engine.events import Progress
 from datta_engine.settings import Settings
 
@@ -11,6 +14,8 @@ from datta_engine.settings import Settings
 def open_dataset(settings: Settings, progress: Progress) -> Dataset:
     match settings.dataset:
         case "demo":
+            from datta_engine.data.demo import open_demo  # it imports PyTorch
+
             return open_demo(settings)
         case "cifar10-c":
             return open_cifar_c(settings, 10)
@@ -18,3 +23,24 @@ def open_dataset(settings: Settings, progress: Progress) -> Dataset:
             return open_cifar_c(settings, 100)
         case "imagenet-c":
             return open_imagenet_c(settings, progress)
+        case "imagenet-r" | "imagenet-a":
+            return open_masked(settings)
+        case "imagenet-d":
+            return open_imagenet_d(settings, progress)
+        case "folder":
+            return open_folder(settings, progress)
+
+
+def locate(dataset: str, data_dir: Path | None) -> Path | None:
+    """The folder that a run on one of the published data sets would read, if there is one."""
+    try:
+        match dataset:
+            case "cifar10-c" | "cifar100-c":
+                return cifar_c_root(data_dir, 10 if dataset == "cifar10-c" else 100)
+            case "imagenet-c":
+                return imagenet_c_root(data_dir)
+            case "imagenet-d":
+                return imagenet_d_root(data_dir)
+        return masked_root(data_dir, dataset)
+    except Missing:
+        return None

@@ -1,34 +1,21 @@
 """ImageNet-C, streamed from its tree of `<corruption>/<severity>/<wnid>/<image>`. The tree may be partial."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from datta_engine.data.base import Dataset, Indices, Pixels, entries, find_root, require_domains
-from datta_engine.data.images import image_names, read_image
+from datta_engine.data.base import Dataset, entries, find_root, require_domains
+from datta_engine.data.images import FileDomain, image_names
 from datta_engine.errors import InputError
 from datta_engine.events import Progress
 from datta_engine.presets import CORRUPTIONS
+from datta_engine.robustbench import imagenet_subset
 from datta_engine.settings import Settings
 
 _ARCHIVES = ("noise", "blur", "weather", "digital", "extra")
-_LAYOUT = "It holds <corruption>/<severity>/<wnid>/*.JPEG, from https://zenodo.org/records/2235448"
-
-
-@dataclass
-class FileDomain:
-    name: str
-    labels: Indices
-    folder: Path
-    files: NDArray[np.bytes_]
-    """Paths below `folder`, as one array: 50,000 `Path` objects would take ten times the memory."""
-    side: int
-
-    def read(self, indices: Indices) -> Pixels:
-        return np.stack([read_image(self.folder / os.fsdecode(file), self.side) for file in self.files[indices]])
+_LAYOUT = "It holds <corruption>/<severity>/<wnid>/*.JPEG. To get it: datta-tui data download imagenet-c"
 
 
 def imagenet_classes() -> tuple[dict[str, int], list[str]]:
@@ -48,8 +35,12 @@ def _corruption_folders(root: Path) -> dict[str, Path]:
     return {name: path for name, path in (nested | top).items() if name in CORRUPTIONS and path.is_dir()}
 
 
+def imagenet_c_root(data_dir: Path | None) -> Path:
+    return find_root(data_dir, "ImageNet-C", lambda folder: bool(_corruption_folders(folder)), _LAYOUT)
+
+
 def open_imagenet_c(settings: Settings, progress: Progress) -> Dataset:
-    root = find_root(settings.data_dir, "ImageNet-C", lambda folder: bool(_corruption_folders(folder)), _LAYOUT)
+    root = imagenet_c_root(settings.data_dir)
     corruptions = _corruption_folders(root)
     at_severity = {name: path / str(settings.severity) for name, path in corruptions.items()}
     present = {name: path for name, path in at_severity.items() if path.is_dir()}
@@ -60,27 +51,39 @@ def open_imagenet_c(settings: Settings, progress: Progress) -> Dataset:
     require_domains(settings.domains, present, f"{root}, at severity {settings.severity},")
 
     labels, names = imagenet_classes()
+    subset = {file.lower() for file in imagenet_subset()} if settings.subset == "robustbench" else None
     domains: list[FileDomain] = []
     for done, name in enumerate(settings.domains):
         progress("Listing ImageNet-C", done, len(settings.domains))
-        domain = _list_domain(name, present[name], labels)
+        domain = list_classes(name, present[name], labels, "wnid of ImageNet-1k")
+        if subset:
+            _keep(domain, subset)
         if domains and np.array_equal(domain.files, domains[-1].files):  # as in the official tree
             domain.files, domain.labels = domains[-1].files, domains[-1].labels
         domains.append(domain)
-    return Dataset(domains, names, 224)
+    return Dataset(domains, names, 224, root)
 
 
-def _list_domain(name: str, folder: Path, labels: dict[str, int]) -> FileDomain:
+def list_classes(name: str, folder: Path, labels: Mapping[str, int], expected: str | None) -> FileDomain:
+    """The images in `folder`/<class>/. A class not in `labels` is no `expected` name, or without that is ignored."""
     files: list[bytes] = []
     classes: list[int] = []
-    for wnid, path in entries(folder).items():
-        if path.is_dir() and (images := image_names(path)):
-            if wnid not in labels:
-                raise InputError(f"{path} holds images, but its name is no wnid of ImageNet-1k. Rename or move it.")
+    for key, path in entries(folder).items():
+        if (expected or key in labels) and path.is_dir() and (images := image_names(path)):
+            if key not in labels:
+                raise InputError(f"{path} holds images, but its name is no {expected}. Rename or move it.")
             files += [os.fsencode(f"{path.name}/{image}") for image in images]
-            classes += [labels[wnid]] * len(images)
+            classes += [labels[key]] * len(images)
     if not files:
-        raise InputError(
-            f"There are no images in {folder}/<wnid>/. Unpack that corruption, or leave it out of --domains."
-        )
+        raise InputError(f"There are no images in {folder}/<class>/. Unpack it again, or leave it out of --domains.")
     return FileDomain(name, np.array(classes, dtype=np.int64), folder, np.array(files), 224)
+
+
+def _keep(domain: FileDomain, subset: Collection[str]) -> None:
+    chosen = np.array([os.fsdecode(file).lower() in subset for file in domain.files])
+    if chosen.sum() < len(subset):
+        raise InputError(
+            f"{domain.folder} has {chosen.sum()} of RobustBench's {len(subset)} images. "
+            "Complete it, or leave out --subset to run what is there."
+        )
+    domain.files, domain.labels = domain.files[chosen], domain.labels[chosen]

@@ -1,20 +1,55 @@
 """Finds and decodes image files."""
 
 import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
 
-from datta_engine.data.base import Pixels, is_content
+from datta_engine.data.base import Indices, Pixels, is_content
 from datta_engine.errors import InputError
 
-_ENDINGS = (".jpeg", ".jpg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".gif")
+_ENDINGS = (
+    *(".jpeg", ".jpg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".gif", ".avif"),
+    *(".heic", ".heif", ".jxl", ".jp2", ".dng", ".cr2", ".nef"),  # not readable, and so named rather than passed over
+)
+
+
+@dataclass
+class FileDomain:
+    name: str
+    labels: Indices
+    folder: Path
+    files: NDArray[np.bytes_]
+    """Paths below `folder`, as one array: 50,000 `Path` objects would take ten times the memory."""
+    side: int
+    benchmark: bool = False
+    """As in `read_image`."""
+
+    def path(self, index: int) -> Path:
+        return self.folder / os.fsdecode(self.files[index])
+
+    def read(self, indices: Indices) -> Pixels:
+        return np.stack([read_image(self.path(index), self.side, self.benchmark) for index in indices])
+
+
+def is_image(name: str) -> bool:
+    return is_content(name) and name.lower().endswith(_ENDINGS)
 
 
 def image_names(folder: Path) -> list[str]:
     """The names of the images directly in a folder, sorted."""
-    return sorted(name for name in os.listdir(folder) if is_content(name) and name.lower().endswith(_ENDINGS))  # noqa: PTH208
+    try:
+        with os.scandir(folder) as found:
+            return sorted(entry.name for entry in found if is_image(entry.name) and not entry.is_dir())
+    except OSError as error:
+        raise InputError(f"Cannot list {folder}: {error.strerror}.") from None
 
 
 def find_images(folder: Path) -> list[Path]:
@@ -29,14 +64,44 @@ def find_images(folder: Path) -> list[Path]:
     return found
 
 
-def read_image(path: Path, side: int) -> Pixels:
-    """Decode one image as RGB of `side`×`side`. One of that size already is neither resized nor cropped."""
+class Unreadable(InputError):
+    """Its arguments are the path and the cause."""
+
+    def __str__(self) -> str:
+        return "Cannot read the image {} ({}). Replace or remove it.".format(*self.args)
+
+
+@cache
+def _formats() -> list[str]:
+    """Pillow knows more, but hands some to other programs."""
+    Image.init()
+    return [name for name in ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM", "GIF", "AVIF") if name in Image.OPEN]
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[Image.Image]:
+    """Read the header of an image, whatever format its ending claims."""
     try:
-        with Image.open(path) as file:
-            picture = file if file.mode == "RGB" else file.convert("RGB")
-            return np.asarray(picture if picture.size == (side, side) else _fit(picture, side))
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
-        raise InputError(f"Cannot read the image {path} ({error}). Replace or remove it.") from None
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_formats()) as file:
+            yield file
+    except UnidentifiedImageError:
+        raise Unreadable(path, f"it is none of {', '.join(_formats())}") from None
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise Unreadable(path, getattr(error, "strerror", None) or str(error)) from None
+
+
+def read_image(path: Path, side: int, benchmark: bool = False) -> Pixels:
+    """Decode one image as upright RGB of `side`×`side`. One of that size already is neither resized nor cropped.
+
+    A `benchmark` image is treated as it was for the published scores: always resized, and never turned.
+    """
+    with open_image(path) as picture:
+        if not benchmark:
+            ImageOps.exif_transpose(picture, in_place=True)
+        if picture.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
+            picture = Image.fromarray((np.asarray(picture) >> 8).clip(0, 255).astype(np.uint8))
+        picture = picture if picture.mode == "RGB" else picture.convert("RGB")
+        return np.asarray(picture if picture.size == (side, side) and not benchmark else _fit(picture, side))
 
 
 def _fit(picture: Image.Image, side: int) -> Image.Image:
@@ -44,4 +109,8 @@ def _fit(picture: Image.Image, side: int) -> Image.Image:
     short = 256 if side == 224 else side
     width, height = (short * length // min(picture.size) for length in picture.size)
     left, top = round((width - side) / 2), round((height - side) / 2)
+    if max(width, height) > 16 * short:  # scaling all of a long, thin image could take gigabytes
+        across, down = picture.width / width, picture.height / height
+        box = left * across, top * down, (left + side) * across, (top + side) * down
+        return picture.resize((side, side), Image.Resampling.BILINEAR, box)
     return picture.resize((width, height), Image.Resampling.BILINEAR).crop((left, top, left + side, top + side))

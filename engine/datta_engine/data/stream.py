@@ -24,19 +24,22 @@ class Part:
         return self.domain.labels[self.indices]
 
 
+def check_samples(dataset: Dataset, samples: int | None) -> None:
+    smallest = min(dataset.domains, key=lambda domain: len(domain.labels))
+    if (samples or 0) > len(smallest.labels):
+        raise InputError(
+            f"--samples asks for {samples} images a domain, but {smallest.name} has "
+            f"{len(smallest.labels)}. Ask for at most that many, or leave it out to take all."
+        )
+
+
 class Stream:
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
-        domains, self.side = dataset.domains, dataset.side
-        smallest = min(domains, key=lambda domain: len(domain.labels))
-        if (settings.samples or 0) > len(smallest.labels):
-            raise InputError(
-                f"--samples asks for {settings.samples} images a domain, but {smallest.name} has "
-                f"{len(smallest.labels)}. Ask for at most that many, or leave it out to take all."
-            )
+        self.dataset, self.side = dataset, dataset.side
         self.parts: list[Part] = []
         self.plan: list[DomainPlan] = []
         ordered = order = np.empty(0, np.int64)
-        for domain in domains:
+        for domain in dataset.domains:
             if not np.array_equal(domain.labels, ordered):  # equal labels get an equal order, so compute it once
                 ordered, samples = domain.labels, settings.samples or len(domain.labels)
                 order = stream_order(ordered, settings.order, samples, settings.delta, settings.seed)

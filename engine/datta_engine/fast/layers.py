@@ -99,7 +99,7 @@ class FrozenConv(nn.Module):
         super().__init__()
         self.weight = dense(conv.weight.detach(), dtype)
         self.bias = None if conv.bias is None else conv.bias.detach().to(dtype)
-        self.geometry = conv.stride, conv.padding, conv.dilation
+        self.geometry: tuple[Any, Any, Any] = conv.stride, conv.padding, conv.dilation
         self.groups = conv.groups
 
     @staticmethod

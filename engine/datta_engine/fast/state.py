@@ -89,7 +89,7 @@ class FlatState:
         first, second = self._averages
         common = {"lr": self._settings.lr, "weight_decay": 0, "maximize": False, "fused": True, "found_inf": spoilt}
         if self._settings.optimizer == "adam":
-            states = [first], [second], [], [self._steps]
+            states: tuple[list[Tensor], ...] = [first], [second], [], [self._steps]
             adam([self.parameters], [gradient], *states, amsgrad=False, beta1=0.9, beta2=0.999, eps=1e-8, **common)  # type: ignore[arg-type]
         else:
             sgd([self.parameters], [gradient], [first], momentum=0.9, dampening=0, nesterov=True, **common)  # type: ignore[arg-type]

@@ -1,0 +1,141 @@
+"""A user's own images: `<domain>/<class>/<image>`, `<class>/<image>`, or without labels."""
+
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from datta_engine.data.base import Dataset, is_content, require_domains
+from datta_engine.data.images import FileDomain, Unreadable, is_image, open_image
+from datta_engine.errors import InputError, some
+from datta_engine.events import Progress
+from datta_engine.settings import Settings
+
+Parts = tuple[str, ...]
+"""A path below the root."""
+_LITTER = ("thumbs.db", "desktop.ini")
+_LAYOUTS = "<domain>/<class>/<image>, <class>/<image>, or images alone"
+
+
+def plain(name: str) -> str:
+    """A name as it is compared: macOS decomposes accents, and people vary case and separators."""
+    return re.sub(r"[\s_]+", " ", _shown(name)).strip().lower()
+
+
+def natural(name: str) -> list[str | int]:
+    """Sorts frame2 before frame10."""
+    return [int(piece) if n % 2 else piece for n, piece in enumerate(re.split(r"(\d+)", plain(name)))]
+
+
+def _shown(name: str) -> str:
+    """A file name need not be valid UTF-8, but the record must."""
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
+
+
+def open_folder(settings: Settings, progress: Progress) -> Dataset:
+    """Its classes are its folders' names until `class_maps.fit_folder` has seen the model.
+
+    Its side is that of the images if they are all one small square, and otherwise ImageNet's.
+    """
+    root = settings.data_dir
+    if not root or not root.is_dir():
+        cause = f"There is no folder {root}." if root else "--dataset folder needs --data-dir."
+        raise InputError(f"{cause} Give a folder that holds {_LAYOUTS}.")
+    progress("Listing images", 0, None)
+    images, notices = _images(root, settings.labels)
+    depth = len(images[0])
+    labelled, has_domains = settings.labels and depth > 1, depth > 1 + settings.labels
+
+    by_domain: dict[str, list[Parts]] = {}
+    for parts in images:
+        by_domain.setdefault(parts[0] if has_domains else root.resolve().name, []).append(parts)
+    names = _by_plain_name(by_domain, root)
+    chosen = [names.get(plain(name), name) for name in settings.domains] or list(by_domain)
+    require_domains(chosen, by_domain, str(root))
+
+    folders = dict.fromkeys(parts[-2] for parts in images if labelled)
+    classes = sorted({plain(name): _shown(name) for name in reversed(folders)}.values())
+    places = {plain(name): label for label, name in enumerate(classes)}
+    label_of = {name: places[plain(name)] for name in folders}
+    domains = {}
+    for name in dict.fromkeys(chosen):
+        _by_plain_name({parts[-2] for parts in by_domain[name] if labelled}, root / name if has_domains else root)
+        labels = np.array([label_of[parts[-2]] if labelled else 0 for parts in by_domain[name]], np.int64)
+        files = np.array([os.fsencode("/".join(parts)) for parts in by_domain[name]])
+        domains[name] = FileDomain(_shown(name), labels, root, files, 0)
+    side = _check_headers(list(domains.values()), progress)
+    return Dataset([domains[name] for name in chosen], classes, side, root, labelled, notices=(*map(_shown, notices),))
+
+
+def _by_plain_name(names: Iterable[str], folder: Path) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name in sorted(names):
+        if found.setdefault(plain(name), name) != name:
+            raise InputError(f"{folder} holds both {found[plain(name)]} and {name}. Merge them, or rename one.")
+    return found
+
+
+def _walk(folder: Path, parts: Parts = (), above: Parts = ()) -> Iterator[Parts]:
+    """Every file. Links are followed, except back to a folder above."""
+    if (real := os.path.realpath(folder)) in above:
+        return
+    try:
+        with os.scandir(folder) as found:
+            content = [(entry.name, entry.is_dir()) for entry in found if is_content(entry.name)]
+    except OSError as error:
+        raise InputError(f"Cannot list {folder}: {error.strerror}. Mend it, or move it.") from None
+    for name, is_folder in sorted(content, key=lambda entry: (natural(entry[0]), entry[0])):
+        if is_folder:
+            yield from _walk(folder / name, (*parts, name), (*above, real))
+        elif name.lower() not in _LITTER:
+            yield *parts, name
+
+
+def _images(root: Path, labelled: bool) -> tuple[list[Parts], list[str]]:
+    """The images to run on, and what to tell the user about the files that are left out."""
+    images, others = list[Parts](), list[Parts]()
+    for parts in _walk(root):
+        (images if is_image(parts[-1]) else others).append(parts)
+    if not images:
+        raise InputError(f"There are no images in {root}. Give a folder that holds {_LAYOUTS}.")
+    inner = [parts for parts in images if len(parts) > 1]
+    loose = [parts for parts in images if len(parts) == 1] if inner else []
+    if len(loose) > len(inner):
+        raise InputError(
+            f"{root} holds {len(loose)} images itself, and others in subfolders, such as {'/'.join(inner[0])}. "
+            "Move the subfolders away, or put every image in one."
+        )
+    images = inner or images
+    depths = Counter(map(len, images)).most_common()
+    if labelled and (len(depths) > 1 or depths[0][0] > 3):
+        examples = ["/".join(next(parts for parts in images if len(parts) == depth)) for depth, _ in depths[:2]]
+        raise InputError(
+            f"The images in {root} lie at {'different depths' if depths[1:] else 'too great a depth'}, as with "
+            f"{' and '.join(examples)}. Arrange them as <domain>/<class>/<image> or <class>/<image>, give --data-dir "
+            "a folder further down, or use --no-labels."
+        )
+    reasons = ("their endings are not those of images", others), ("they are in no subfolder", loose)
+    return images, [f"Left out, since {why}: {some([*map('/'.join, files)], 3)}." for why, files in reasons if files]
+
+
+def _check_headers(domains: Sequence[FileDomain], progress: Progress) -> int:
+    """Name the unreadable images before the run rather than an hour into it. Returns the data set's side."""
+    sizes, faults = set[tuple[int, int]](), list[Unreadable]()
+    total = sum(len(domain.files) for domain in domains)
+    for done, path in enumerate(domain.path(index) for domain in domains for index in range(len(domain.files))):
+        if not done % 256:
+            progress("Checking images", done, total)
+        try:
+            with open_image(path) as image:
+                sizes |= {image.size} if len(sizes) < 2 else set()
+        except Unreadable as fault:
+            faults.append(fault)
+    if faults:
+        rest = f" The same goes for {some([str(fault.args[0]) for fault in faults[1:]], 20)}." if faults[1:] else ""
+        raise InputError(f"{faults[0]}{rest}")
+    width, height = sizes.pop()
+    return width if width == height <= 512 and not sizes else 224

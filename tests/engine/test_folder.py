@@ -1,0 +1,150 @@
+"""A user's own images, as people really keep them."""
+
+import json
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from datta_engine.config import resolve
+from datta_engine.data.class_maps import map_classes
+from datta_engine.data.images import read_image
+from helpers import batches, cli, model_file, read_json, refusal, run, save_image
+
+FOLDER = ["run", "--dataset", "folder", "--data-dir", "photos", "--device", "cpu"]
+
+
+def photos(*names):
+    for seed, name in enumerate(names):
+        save_image(Path("photos", name), seed, (16, 16))
+
+
+def played(classes=3, out="out", **flags):
+    flags = {"dataset": "folder", "data_dir": "photos", "order": "given", "model": model_file(classes)} | flags
+    session = run(**flags, out=out)
+    return [(batch["domain"], batch["labels"]) for batch in batches(out)], session.tally.start
+
+
+def test_domains_and_classes_by_sorted_name():
+    photos("Night/dog/1.png", "Night/cat/1.png", "day 10/emu/1.png", "day 9/Cat/1.png", "day 9/Cat/2.png")
+    assert played()[0] == [("day 9", [0, 0]), ("day 10", [2]), ("Night", [0, 1])]
+    assert played(out="b", domains="NIGHT,day_9")[0] == [("Night", [0, 1]), ("day 9", [0, 0])]
+    assert "--domains 'day 9,day 10,Night'" in cli(*FOLDER, "--domains", "fog").stderr
+    assert cli("run", "--config", "out/config.json", "--out", "again").exit_code == 0
+    assert batches("again") == batches("out")
+
+
+def test_an_untidy_folder_gives_the_result_of_a_tidy_one():
+    photos("café [1]/a.png", "café [1]/b.png", "dog/a.png", "emu/a.png")
+    played(out="tidy")
+    root = Path("photos")
+    (root / "café [1]").rename(cafe := root / unicodedata.normalize("NFD", "café [1]"))
+    (cafe / "a.png").rename(cafe / "a (copy).JPG")
+    Image.open(cafe / "b.png").convert("RGBA").save(cafe / "b.png")
+    (root / "dog").rename("elsewhere")
+    (root / "dog").symlink_to(Path("elsewhere").absolute())
+    (root / "emu/loop").symlink_to(root.absolute())
+    for stray in ".DS_Store", "emu/._a.png", "emu/Thumbs.db", "__MACOSX/emu/a.png", "README.txt":
+        (root / stray).parent.mkdir(parents=True, exist_ok=True)
+        (root / stray).write_text("x")
+    photos("cover.png")
+    _, start = played(out="untidy")
+    assert batches("untidy") == batches("tidy")
+    assert start.classes[0] == "café [1]"
+    assert [notice.rpartition(": ")[2] for notice in start.notices[:2]] == ["README.txt.", "cover.png."]
+
+
+@pytest.mark.parametrize(
+    ("mode", "colour", "name", "rgb"),
+    [
+        ("L", 90, "a.jpeg", [90, 90, 90]),
+        ("I;16", 90 * 257, "a.png", [90, 90, 90]),
+        ("CMYK", (0, 255, 255, 0), "a.tif", [255, 0, 0]),
+        ("CMYK", (0, 255, 255, 0), "a.jpg", [255, 0, 0]),
+        ("RGBA", (10, 20, 30, 99), "a.png", [10, 20, 30]),
+        ("P", (10, 20, 30), "a.gif", [10, 20, 30]),
+    ],
+)
+@pytest.mark.parametrize("size", [(50, 21), (2, 3000)])
+def test_every_mode_and_shape_becomes_rgb(mode, colour, name, rgb, size):
+    Image.new(mode, size, colour).save(name)
+    assert np.abs(read_image(Path(name), 8) - np.tile(rgb, (8, 8, 1))).max() <= 1
+
+
+def test_a_photo_is_turned_upright():
+    upright, exif = save_image("upright.png", size=(16, 16)), Image.Exif()
+    exif[0x0112] = 6  # "turn me clockwise"
+    Image.fromarray(np.rot90(upright)).save("held.png", exif=exif)
+    assert np.array_equal(read_image(Path("held.png"), 16), upright)
+
+
+def test_unreadable_images_are_all_named_before_the_run():
+    photos("cat/a.png")
+    Path("photos/cat/empty.jpg").touch()
+    Path("photos/cat/phone.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
+    Path("photos/cat/gone.png").symlink_to("nowhere")
+    message = refusal(*FOLDER)
+    assert all(name in message for name in ("empty.jpg", "phone.HEIC", "gone.png"))
+
+
+def test_classes_by_wnid_and_by_list():
+    photos("n01443537 goldfish/a.png", "N15075141/a.png")
+    labels, start = played(1000)
+    assert (labels, start.classes[1]) == ([("photos", [1, 999])], "goldfish")
+    assert map_classes(["Hot_Dog", "cat"], ["cat", "emu", "hot dog"], 3)[0] == [2, 0]
+    assert "10 before 2" in map_classes(["1", "10", "2"], None, 3)[2][0]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("c.txt", "\ufeffemu \r\n\r\n hot dog\r\ncat\r\n\r\n"),
+        ("c.txt", "emu, hot dog,cat"),
+        ("c.CSV", '"emu"\n"hot dog",\ncat\n'),
+        ("c.json", '["emu", "hot dog", "cat"]'),
+    ],
+)
+def test_a_class_list_as_people_save_it(name, text):
+    Path(name).write_bytes(text.encode())
+    assert resolve({"dataset": "folder", "classes": name}).classes == ("emu", "hot dog", "cat")
+
+
+@pytest.mark.parametrize(
+    ("files", "flags", "message"),
+    [
+        ("cat/a.png dog/a.png", [], "Give --classes a file with the class of each output"),
+        ("cat/a.png", ["--classes", "cat,dog"], "--classes has 2 names"),
+        ("cat/a.png", ["--classes", "cta,dog,emu"], "does not name the folders cat. Did you mean cta?"),
+        ("cat/a.png", ["--classes", "cat,cat,emu"], "names cat more than once"),
+        ("cat/a.png", ["--classes", "absent.txt"], "there is no such file"),
+        ("cat/a.png fog/cat/a.png", [], "at different depths"),
+        ("cat/a.png Cat/a.png", [], "holds both Cat and cat"),
+        ("a.png", ["--fail-above", "5"], "these images have no labels"),
+        ("", [], "There is no folder"),
+    ],
+)
+def test_what_cannot_be_mapped_is_refused(files, flags, message):
+    photos(*files.split())
+    assert message in refusal(*FOLDER, "--model", model_file(3), *flags)
+
+
+def test_unlabelled_frames_run_in_their_order_with_no_accuracy():
+    photos("frame2.png", "frame10.png")
+    result = cli(*FOLDER, "--model", model_file(3), "--batch-size", 1, "--json", "--out", "a")
+    summary = json.loads(result.stdout)
+    assert (summary["error"], summary["domains"][0]["error"], summary["domains"][0]["samples"]) == (None, None, 2)
+    assert all(batch["labels"] is None and batch["da_loss"] > 0 and batch["confidence"] > 0 for batch in batches("a"))
+    assert read_json("a/config.json")["order"] == "given"
+    Path("photos/frame2.png").rename("photos/frame02.png")
+    assert (
+        "error"
+        not in cli(*FOLDER, "--model", model_file(3), "--batch-size", 1, "--out", "b").stdout.split("domain ")[0]
+    )
+    assert batches("b") == batches("a")
+
+
+def test_no_labels_takes_folders_for_domains():
+    photos("fog/a.png", "fog/clip/b.png", "snow/a.png")
+    assert played(labels=False)[0] == [("fog", None), ("snow", None)]
