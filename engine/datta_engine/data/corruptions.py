@@ -1,4 +1,4 @@
-"""The 19 corruptions of CIFAR-C (Hendrycks and Dietterich, 2019), seeded and applied to whole batches.
+"""The 19 corruptions of CIFAR-C and ImageNet-C (Hendrycks and Dietterich, 2019), seeded and applied to whole batches.
 
 The strengths are the published ones. The images are not the official files: frost has a procedural
 texture in place of photographs, and the blurs and warps use PyTorch's resampling.
@@ -7,7 +7,7 @@ texture in place of photographs, and the blurs and warps use PyTorch's resamplin
 import io
 import math
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -17,16 +17,19 @@ from PIL import Image
 from torch import Tensor
 
 from datta_engine.data.base import Pixels
-from datta_engine.data.filters import disc_blur, fractal, gaussian, motion, tensor, zoom
+from datta_engine.data.filters import disc_blur, fractal, gaussian, motion, scatter, tensor, zoom
+from datta_engine.data.strengths import BY_SIDE
 
 
-def corrupt(images: Pixels, name: str, severity: int, seed: int) -> Pixels:
-    """Corrupt square RGB images, given and returned as (count, side, side, 3) bytes."""
-    function, strengths = _CORRUPTIONS[name]
-    strength = strengths[severity - 1]
-    rng = np.random.default_rng([seed, severity, zlib.crc32(name.encode())])
+def corrupt(images: Pixels, name: str, severity: int, seed: int, chunk: int = 0) -> Pixels:
+    """Corrupt RGB images, given and returned as (count, side, side, 3) bytes.
+
+    A side of 32 gets CIFAR-C's strengths and one of 224 ImageNet-C's. Each `chunk` of a set gets other noise.
+    """
+    strength = BY_SIDE[images.shape[1]][name][severity - 1]
+    rng = np.random.default_rng([seed, severity, zlib.crc32(name.encode()), *([chunk] if chunk else [])])
     arguments = strength if isinstance(strength, tuple) else (strength,)
-    return _to_bytes(function(_to_floats(images), rng, *arguments))
+    return _to_bytes(_FUNCTIONS[name](_to_floats(images), rng, *arguments))
 
 
 def _to_floats(images: Pixels) -> Tensor:
@@ -67,24 +70,15 @@ def _defocus_blur(x: Tensor, rng: Generator, radius: float, sigma: float) -> Ten
 
 
 def _glass_blur(x: Tensor, rng: Generator, sigma: float, reach: int, passes: int) -> Tensor:
-    count, _, side, _ = x.shape
-    pixels, every = gaussian(x, sigma).permute(2, 3, 0, 1).contiguous().numpy(), np.arange(count)
-    inner = range(side - reach, reach, -1)
-    # Each pixel may copy one that has just been copied, so the order of positions matters.
-    for _ in range(passes):
-        for row in inner:
-            for column in inner:
-                down, right = rng.integers(-reach, reach, (2, count))
-                pixels[row, column] = pixels[row + down, column + right, every]
-    return gaussian(tensor(pixels).permute(2, 3, 0, 1), sigma)
+    return gaussian(scatter(gaussian(x, sigma), rng, reach, passes), sigma)
 
 
 def _motion_blur(x: Tensor, rng: Generator, radius: int, sigma: float) -> Tensor:
     return motion(x, radius, sigma, rng.uniform(-45, 45, len(x)))
 
 
-def _zoom_blur(x: Tensor, rng: Generator, largest: float) -> Tensor:
-    factors = np.arange(1, largest + 0.005, 0.01)
+def _zoom_blur(x: Tensor, rng: Generator, largest: float, step: float = 0.01) -> Tensor:
+    factors = np.arange(1, largest + 0.005, step)
     return sum((zoom(x, factor) for factor in factors), x) / (len(factors) + 1)
 
 
@@ -93,10 +87,26 @@ def _fog(x: Tensor, rng: Generator, strength: float, decay: float) -> Tensor:
     return (x + strength * fractal(rng, len(x), x.shape[-1], decay)) * brightest / (brightest + strength)
 
 
+def _needles(rng: Generator, count: int, side: int) -> Tensor:
+    specks = (tensor(rng.random((count, 1, side, side))) < 0.08).float()
+    return torch.stack([motion(specks.roll(7 * turn, -1), 3, 3, rng.uniform(0, 360, count)) for turn in range(3)]).sum(
+        0
+    )
+
+
+def _crystals(rng: Generator, count: int, side: int) -> Tensor:
+    """Patches of needles, each with its own direction. Over a large image, three directions look like cloth."""
+    directions, length = 6, side // 28
+    patches = fractal(rng, directions * count, side, 1.5).view(directions, count, 1, side, side).argmax(0)
+    specks = tensor(rng.random(patches.shape)) < 0.04
+    layers = [(specks & (patches == patch)).float() for patch in range(directions)]
+    needles = torch.stack([motion(layer, length, length, rng.uniform(0, 360, count)) for layer in layers]).sum(0)
+    return length * gaussian(needles, 0.5)
+
+
 def _frost(x: Tensor, rng: Generator, image_weight: float, frost_weight: float) -> Tensor:
     count, _, side, _ = x.shape
-    specks = (tensor(rng.random((count, 1, side, side))) < 0.08).float()
-    needles = sum(motion(specks.roll(7 * turn, -1), 3, 3, rng.uniform(0, 360, count)) for turn in range(3))
+    needles = _needles(rng, count, side) if side == 32 else _crystals(rng, count, side)
     sheet = tensor(rng.uniform(0.15, 0.55, (count, 1, 1, 1))) + 0.35 * fractal(rng, count, side, 1.5)
     ice = (sheet + 0.4 * needles).clamp(0, 1) * torch.tensor([0.85, 0.95, 1.0]).view(3, 1, 1)
     return image_weight * x + frost_weight * ice
@@ -131,13 +141,15 @@ def _saturate(x: Tensor, rng: Generator, factor: float, offset: float) -> Tensor
     return value * (1 - saturation * hue)
 
 
-def _elastic_transform(x: Tensor, rng: Generator, displacement: float, sigma: float, jitter: float) -> Tensor:
+def _elastic_transform(
+    x: Tensor, rng: Generator, displacement: float, sigma: float, jitter: float, reflect: bool = False
+) -> Tensor:
     # Sampling grids run from -1 to 1, so a share of the side counts double.
     count, _, side, _ = x.shape
     anchors = torch.tensor([[1.0, 1.0], [1.0, -1.0], [-1.0, -1.0]]) * 2 / 3
     moved = anchors + 2 * tensor(rng.uniform(-jitter, jitter, (count, 3, 2)))
     inverse = torch.linalg.solve(F.pad(moved, (0, 1), value=1), anchors.expand(count, 3, 2)).mT
-    field = 2 * displacement * gaussian(tensor(rng.uniform(-1, 1, (count, 2, side, side))), sigma * side)
+    field = 2 * displacement * gaussian(tensor(rng.uniform(-1, 1, (count, 2, side, side))), sigma * side, reflect)
     identity = F.affine_grid(torch.eye(2, 3)[None], [1, 1, side, side], align_corners=False)
     for grid in F.affine_grid(inverse, list(x.shape), align_corners=False), identity + field.permute(0, 2, 3, 1):
         x = F.grid_sample(x, grid, padding_mode="reflection", align_corners=False)
@@ -175,46 +187,24 @@ def _jpeg_compression(x: Tensor, rng: Generator, quality: int) -> Tensor:
     return _each_picture(x, recode)
 
 
-# Each function with its arguments at severities 1 to 5.
-_CORRUPTIONS: dict[str, tuple[Callable[..., Tensor], Sequence[float | tuple[float, ...]]]] = {
-    "gaussian_noise": (_gaussian_noise, [0.04, 0.06, 0.08, 0.09, 0.10]),
-    "shot_noise": (_shot_noise, [500, 250, 100, 75, 50]),
-    "impulse_noise": (_impulse_noise, [0.01, 0.02, 0.03, 0.05, 0.07]),
-    "speckle_noise": (_speckle_noise, [0.06, 0.1, 0.12, 0.16, 0.2]),
-    "gaussian_blur": (_gaussian_blur, [0.4, 0.6, 0.7, 0.8, 1]),
-    "defocus_blur": (_defocus_blur, [(0.3, 0.4), (0.4, 0.5), (0.5, 0.6), (1, 0.2), (1.5, 0.1)]),
-    "glass_blur": (_glass_blur, [(0.05, 1, 1), (0.25, 1, 1), (0.4, 1, 1), (0.25, 1, 2), (0.4, 1, 2)]),
-    "motion_blur": (_motion_blur, [(6, 1), (6, 1.5), (6, 2), (8, 2), (9, 2.5)]),
-    "zoom_blur": (_zoom_blur, [1.05, 1.10, 1.15, 1.20, 1.25]),
-    "fog": (_fog, [(0.2, 3), (0.5, 3), (0.75, 2.5), (1, 2), (1.5, 1.75)]),
-    "frost": (_frost, [(1, 0.2), (1, 0.3), (0.9, 0.4), (0.85, 0.4), (0.75, 0.45)]),
-    "brightness": (_brightness, [0.05, 0.1, 0.15, 0.2, 0.3]),
-    "contrast": (_contrast, [0.75, 0.5, 0.4, 0.3, 0.15]),
-    "saturate": (_saturate, [(0.3, 0), (0.1, 0), (1.5, 0), (2, 0.1), (2.5, 0.2)]),
-    "pixelate": (_pixelate, [0.95, 0.9, 0.85, 0.75, 0.65]),
-    "jpeg_compression": (_jpeg_compression, [80, 65, 58, 50, 40]),
-    "snow": (
-        _snow,
-        [
-            (0.1, 0.2, 1, 0.6, 8, 3, 0.95),
-            (0.1, 0.2, 1, 0.5, 10, 4, 0.9),
-            (0.15, 0.3, 1.75, 0.55, 10, 4, 0.9),
-            (0.25, 0.3, 2.25, 0.6, 12, 6, 0.85),
-            (0.3, 0.3, 1.25, 0.65, 14, 12, 0.8),
-        ],
-    ),
-    "elastic_transform": (
-        _elastic_transform,
-        [(0, 0, 0.08), (0.05, 0.2, 0.07), (0.08, 0.06, 0.06), (0.1, 0.04, 0.05), (0.1, 0.03, 0.03)],
-    ),
-    "spatter": (
-        _spatter,
-        [
-            (0.62, 0.1, 0.7, 0.7, 0.5, False),
-            (0.65, 0.1, 0.8, 0.7, 0.5, False),
-            (0.65, 0.3, 1, 0.69, 0.5, False),
-            (0.65, 0.1, 0.7, 0.69, 0.6, True),
-            (0.65, 0.1, 0.5, 0.68, 0.6, True),
-        ],
-    ),
+_FUNCTIONS: dict[str, Callable[..., Tensor]] = {
+    "gaussian_noise": _gaussian_noise,
+    "shot_noise": _shot_noise,
+    "impulse_noise": _impulse_noise,
+    "speckle_noise": _speckle_noise,
+    "gaussian_blur": _gaussian_blur,
+    "defocus_blur": _defocus_blur,
+    "glass_blur": _glass_blur,
+    "motion_blur": _motion_blur,
+    "zoom_blur": _zoom_blur,
+    "fog": _fog,
+    "frost": _frost,
+    "brightness": _brightness,
+    "contrast": _contrast,
+    "saturate": _saturate,
+    "pixelate": _pixelate,
+    "jpeg_compression": _jpeg_compression,
+    "snow": _snow,
+    "elastic_transform": _elastic_transform,
+    "spatter": _spatter,
 }

@@ -26,13 +26,16 @@ def _resample(x: Tensor, sources: Tensor, weights: Tensor) -> Tensor:
     return matrix @ x @ matrix.T
 
 
-def gaussian(x: Tensor, sigma: float) -> Tensor:
-    """Gaussian blur with repeated edges."""
-    reach = round(4 * sigma)
+def gaussian(x: Tensor, sigma: float, reflect: bool = False) -> Tensor:
+    """Gaussian blur with repeated or reflected edges. Under a wide blur, repeated ones outweigh all the rest."""
+    reach, side = round(4 * sigma), x.shape[-1]
     if reach == 0:
         return x
     offsets = torch.arange(-reach, reach + 1)
-    return _resample(x, torch.arange(x.shape[-1])[:, None] + offsets, _bell(offsets, sigma))
+    sources = torch.arange(side)[:, None] + offsets
+    if reflect:
+        sources = torch.minimum(sources % (2 * side), (-1 - sources) % (2 * side))
+    return _resample(x, sources, _bell(offsets, sigma))
 
 
 def zoom(x: Tensor, factor: float) -> Tensor:
@@ -71,6 +74,24 @@ def motion(x: Tensor, radius: int, sigma: float, degrees: ArrayLike) -> Tensor:
         sources = (rows[:, :, None] * side + columns[:, None]).view(count, 1, -1)
         blurred.add_(flat.gather(2, sources.expand_as(flat)), alpha=weight)
     return blurred.view(x.shape)
+
+
+def scatter(x: Tensor, rng: Generator, reach: int, passes: int) -> Tensor:
+    """From the bottom right, give each inner pixel the value that a random neighbour has by then."""
+    count, _, side, _ = x.shape
+    pixels, every = x.permute(2, 3, 0, 1).contiguous().numpy().copy(), np.arange(count)
+    inner = np.arange(side - reach, reach, -1)
+    for row in np.tile(inner, passes):
+        down, right = rng.integers(-reach, reach, (len(inner), 2, count)).transpose(1, 0, 2)
+        rows, columns = row + down, inner[:, None] + right
+        # A neighbour further right in this row has been replaced already: follow it to where its value came from.
+        chained = (down == 0) & (right > 0) & (columns <= inner[0])
+        while chained.any():
+            links = np.nonzero(chained)
+            ahead = inner[0] - columns[links], links[1]
+            rows[links], columns[links], chained[links] = rows[ahead], columns[ahead], chained[ahead]
+        pixels[row, inner] = pixels[rows, columns, every]
+    return tensor(pixels).permute(2, 3, 0, 1)
 
 
 def fractal(rng: Generator, count: int, side: int, decay: float) -> Tensor:
