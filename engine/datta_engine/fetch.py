@@ -9,8 +9,9 @@ from typing import IO, BinaryIO, cast
 
 from datta_engine.errors import InputError, describe
 from datta_engine.events import Progress
+from datta_engine.transfer import MB, TransferError, starts_like_page, transfer
 
-_TIMEOUT_SECONDS = 30
+_PAUSES = (0, 0.5)
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def sha256_of(path: Path) -> str:
 def is_web_page(path: Path) -> bool:
     """Hosts answer a refused download with a page, which then gets saved under the file's name."""
     with path.open("rb") as file:
-        return file.read(512).lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml", b"<head"))
+        return starts_like_page(file.read(512))
 
 
 def fetch(source: Published, path: Path, progress: Progress) -> Path:
@@ -46,12 +47,13 @@ def fetch(source: Published, path: Path, progress: Progress) -> Path:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
             partial = Path(folder, path.name)
-            with partial.open("wb") as file:
-                _download(source.url, _Meter(file, f"Downloading {path.name}", progress))
+            _download(source.url, partial, progress)
             if not (fault := _fault(source, partial)):
                 return partial.replace(path)
         cause = f"the answer {fault}"
-    except Exception as error:  # the two libraries raise many kinds, and the remedy is the same for all
+    except TransferError as error:
+        cause = str(error)
+    except Exception as error:  # gdown raises many kinds, and the remedy is the same for all
         cause = describe(error)[:160]
     raise InputError(f"Could not fetch {path.name} ({cause}). {source.by_hand(path)}")
 
@@ -64,15 +66,15 @@ def _fault(source: Published, path: Path) -> str | None:
     return None
 
 
-def _download(url: str, file: "_Meter") -> None:
+def _download(url: str, path: Path, progress: Progress) -> None:
+    task = f"Downloading {path.name}"
     if url.startswith("https://drive.google.com/"):
         from gdown.download import download
 
-        download(url, cast(BinaryIO, file), quiet=True, use_cookies=False)
+        with path.open("wb") as file:
+            download(url, cast(BinaryIO, _Meter(file, task, progress)), quiet=True, use_cookies=False)
     else:
-        import pooch
-
-        pooch.HTTPDownloader(chunk_size=1 << 18, timeout=_TIMEOUT_SECONDS)(url, file, None)
+        transfer(url, path, task, progress, _PAUSES)
 
 
 class _Meter(io.RawIOBase):
@@ -84,5 +86,5 @@ class _Meter(io.RawIOBase):
 
     def write(self, data: bytes) -> int:  # type: ignore[override]
         written = self._file.write(data)
-        self._progress(self._task, self._file.tell() // 10**6, None)
+        self._progress(self._task, self._file.tell() // MB, None)
         return written
