@@ -1,0 +1,1 @@
+"""What `data list`, `data check` and `data download` ask and print."""
