@@ -15,7 +15,7 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image
 
-from datta_engine.data.base import Pixels, entries
+from datta_engine.data.base import GENERATED, Pixels, entries
 from datta_engine.data.clean import CleanImages, open_clean
 from datta_engine.data.corruptions import corrupt
 from datta_engine.data.imagenet import imagenet_classes
@@ -23,7 +23,6 @@ from datta_engine.errors import InputError
 from datta_engine.events import Progress
 from datta_engine.presets import CORRUPTIONS
 
-MARKER = "generated.json"
 _SETS = {"cifar10-c": ("CIFAR-10-C", 10), "cifar100-c": ("CIFAR-100-C", 100), "imagenet-c": ("ImageNet-C", 1000)}
 _CHUNK = {32: 500, 224: 16}
 """Images corrupted at once, by side. Each chunk has its own seed, so another size would give other noise."""
@@ -64,7 +63,7 @@ class Job:
                     progress("Reading", done, len(self.source))
                 _require_ours(self.root, self.marker)  # again, since another command may have begun meanwhile
                 if not _holds_data(self.root):
-                    with _whole(self.root / MARKER) as partial:
+                    with _whole(self.root / GENERATED) as partial:
                         partial.write_text(json.dumps(self.marker, indent=2) + "\n")
                 if cifar and not (labels.exists() and _holds_data(self.root)):
                     with _whole(labels) as partial, partial.open("wb") as file:
@@ -129,7 +128,7 @@ def _root(data_dir: Path, title: str) -> Path:
     if named:
         return next(filter(_holds_data, named), named[0])
     # A new folder beside data that is already here would hide that data from `run`.
-    if is_title(data_dir.absolute()) or MARKER in content or any(_stem(name) in CORRUPTIONS for name in content):
+    if is_title(data_dir.absolute()) or GENERATED in content or any(_stem(name) in CORRUPTIONS for name in content):
         return data_dir
     nested = (_stem(name) for folder in _DATA_NAMES & set(content) for name in entries(content[folder]))
     return data_dir if any(name in CORRUPTIONS for name in nested) else data_dir / title
@@ -149,7 +148,7 @@ def _holds_data(root: Path) -> bool:
 
 def _require_ours(root: Path, marker: dict[str, Any]) -> None:
     """Refuse a folder with data, unless that was generated from the same images and seed."""
-    if (root / MARKER).exists():
+    if (root / GENERATED).exists():
         if _holds_data(root):
             _require_same(root, marker)
     elif _holds_data(root) or "labels.npy" in entries(root):
@@ -158,9 +157,9 @@ def _require_ours(root: Path, marker: dict[str, Any]) -> None:
 
 def _require_same(root: Path, marker: dict[str, Any]) -> None:
     try:
-        before = dict(json.loads((root / MARKER).read_bytes()))
+        before = dict(json.loads((root / GENERATED).read_bytes()))
     except (OSError, ValueError, TypeError):
-        raise InputError(f"{root / MARKER} cannot be read. {_ELSEWHERE}, or remove {root}.") from None
+        raise InputError(f"{root / GENERATED} cannot be read. {_ELSEWHERE}, or remove {root}.") from None
     changes = [f"{word} {before.get(key)}" for key, word in _IDENTITY.items() if before.get(key) != marker[key]]
     if changes or before.get("fingerprint") != marker["fingerprint"]:
         cause = " and ".join(changes) or f"other images, from {before.get('source')}"
