@@ -15,7 +15,7 @@ from datta_engine.errors import InputError, some
 from datta_engine.fetch import is_web_page
 
 _REMEDY = "Download or copy it again."
-_WRAPPERS = ("state_dict", "model", "model_state_dict", "net")
+_WRAPPERS = ("state_dict", "model", "model_state_dict", "net", "last")
 _PREFIXES = ("module.", "model.", "_orig_mod.")
 _OPTIONAL = ("mu", "sigma", "num_batches_tracked")
 """Buffers that RobustBench's checkpoints, or old ones, may lack."""
@@ -29,23 +29,23 @@ NUMPY_SCALARS: list[Any] = [
 """Training scripts often save an accuracy beside the weights as a NumPy scalar."""
 
 
-def load_checkpoint(model: nn.Module, path: Path, remedy: str = _REMEDY) -> None:
+def load_checkpoint(model: nn.Module, path: Path, remedy: str = _REMEDY, spare_keys: bool = False) -> None:
     """Put the weights in `path` into `model`. `remedy` says how to replace a damaged file."""
-    _load(model, _respelled(_read(path, remedy), model), path)
+    model.load_state_dict(check_fit(model, read_checkpoint(path, remedy), path, spare_keys=spare_keys), strict=False)
 
 
 def build_for(path: Path, build: Callable[[int], nn.Module], renames: Mapping[str, str] | None = None) -> nn.Module:
     """The network that `build` makes for as many outputs as the checkpoint has, holding its weights."""
     state = {
         ".".join((renames or {}).get(part, part) for part in key.split(".")): value
-        for key, value in _read(path, _REMEDY).items()
+        for key, value in read_checkpoint(path).items()
     }
     model = build(1000)
     state = _respelled(state, model)
     heads = [key for key, value in model.named_parameters() if value.ndim > 1 and len(value) == 1000]
     if heads and heads[-1] in state and state[heads[-1]].ndim > 1 and len(state[heads[-1]]) != 1000:
         model = build(len(state[heads[-1]]))
-    _load(model, state, path)
+    model.load_state_dict(check_fit(model, state, path), strict=False)
     return model
 
 
@@ -57,11 +57,18 @@ def _respelled(state: dict[str, Tensor], model: nn.Module) -> dict[str, Tensor]:
     return max(spellings, key=lambda spelling: len(spelling.keys() & own.keys()))
 
 
-def _load(model: nn.Module, state: dict[str, Tensor], path: Path) -> None:
-    own = model.state_dict()
+def check_fit(
+    model: nn.Module,
+    state: dict[str, Tensor],
+    path: Path,
+    remedy: str = "Check --model and --checkpoint.",
+    spare_keys: bool = False,
+) -> dict[str, Tensor]:
+    """`state` under the model's own names. With `spare_keys` it may hold more than the model does."""
+    state, own = _respelled(state, model), model.state_dict()
     faults = {
         "missing": [key for key in own if key not in state and key.rpartition(".")[2] not in _OPTIONAL],
-        "unexpected": [key for key in state if key not in own and not key.startswith("normalize.")],
+        "unexpected": [key for key in state if not (spare_keys or key in own or key.startswith("normalize."))],
         "of another shape": [
             f"{key} {tuple(state[key].shape)} for {tuple(own[key].shape)}"
             for key in own
@@ -69,11 +76,11 @@ def _load(model: nn.Module, state: dict[str, Tensor], path: Path) -> None:
         ],
     }
     if causes := [f"{kind}: {some(keys)}" for kind, keys in faults.items() if keys]:
-        raise InputError(f"{path} does not fit the model. Keys {'; '.join(causes)}. Check --model and --checkpoint.")
-    model.load_state_dict(state, strict=False)
+        raise InputError(f"{path} does not fit the model. Keys {'; '.join(causes)}. {remedy}")
+    return state
 
 
-def _read(path: Path, remedy: str) -> dict[str, Tensor]:
+def read_checkpoint(path: Path, remedy: str = _REMEDY) -> dict[str, Tensor]:
     if not path.is_file():
         raise InputError(f"There is no checkpoint file {path}. Check --checkpoint.")
     try:

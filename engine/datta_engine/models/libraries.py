@@ -13,6 +13,13 @@ from datta_engine.models.loaded import LoadedModel, Normalized
 from datta_engine.models.zoo import RESNET50, RESNET50_TARGETS
 
 
+def hub_file(url: str) -> tuple[Path, Published]:
+    """Where PyTorch keeps a download. By its convention, the name holds the checksum's first digits."""
+    file = url.rpartition("/")[2]
+    digits = re.search(r"-([0-9a-f]{8,})\.", file)
+    return Path(torch.hub.get_dir(), "checkpoints", file), Published(url, digits[1] if digits else "")
+
+
 def from_torchvision(name: str, checkpoint: Path | None, progress: Progress) -> LoadedModel:
     from torchvision import models
 
@@ -23,14 +30,12 @@ def from_torchvision(name: str, checkpoint: Path | None, progress: Progress) -> 
     if tag and tag.upper() not in versions:
         raise InputError(f"torchvision has no weights {tag!r} for {architecture}. It has {', '.join(versions)}.")
     weights = versions[tag.upper()] if tag else versions.get("IMAGENET1K_V1", versions["DEFAULT"])
-    file = weights.url.rpartition("/")[2]
-    digits = re.search(r"-([0-9a-f]{8,})\.", file)
-    published = Published(weights.url, digits[1] if digits else "")
+    path, published = hub_file(weights.url)
     if checkpoint:
         network = build_for(checkpoint, lambda outputs: models.get_model(architecture, num_classes=outputs))
-        as_published = bool(digits) and sha256_of(checkpoint).startswith(published.sha256)
+        as_published = bool(published.sha256) and sha256_of(checkpoint).startswith(published.sha256)
     else:
-        fetch(published, Path(torch.hub.get_dir(), "checkpoints", file), progress)
+        fetch(published, path, progress)
         network, as_published = models.get_model(architecture, weights=weights), True
     exact, transforms = f"torchvision:{architecture}.{weights.name}", weights.transforms()
     targets = RESNET50_TARGETS if as_published and exact == RESNET50 else None

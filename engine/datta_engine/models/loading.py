@@ -32,6 +32,10 @@ def load_model(settings: Settings, classes: int | None, progress: Progress) -> L
         model = from_torchvision(name, checkpoint, progress)
     elif spec.lower().startswith("timm:"):
         model = from_timm(spec[5:].strip(), checkpoint)
+    elif kind.lower() == "robustbench":
+        from datta_engine.models.robustbench_zoo import from_robustbench  # it imports timm, which takes a second
+
+        model = from_robustbench(name, classes, settings, progress)
     elif spec.lower() in ZOO:
         model = _from_zoo(ZOO[spec.lower()], classes, settings, progress)
     elif spec.lower() == "resnet-18-cifar":
@@ -52,8 +56,8 @@ def load_model(settings: Settings, classes: int | None, progress: Progress) -> L
         )
     if checkpoint:
         model.name = f"{spec} with {checkpoint}"
-    if (mean := getattr(settings, "mean", None)) and (std := getattr(settings, "std", None)):
-        model.normalize_by(mean, std)
+    if settings.mean and settings.std:
+        model.normalize_by(settings.mean, settings.std)
     model.network.float().eval().requires_grad_(False)
     model.fingerprint = fingerprint(model.network)
     return model
