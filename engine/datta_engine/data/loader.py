@@ -30,12 +30,15 @@ def to_input(pixels: Tensor, device: torch.device) -> Tensor:
 
 def load_batches(stream: Stream, device: torch.device, settings: Settings) -> Generator[Loaded, None, None]:
     """Yield each batch. Workers read ahead, across domain boundaries too."""
+    workers = _workers(stream, device, settings.workers)
+    pinned = bool(workers) and device.type == "cuda" and settings.backend == "fast"
     with ExitStack() as stack:
-        if workers := _workers(stream, device, settings.workers):
-            batches = _from_workers(_Ring(stream, workers, settings.thumbnails), workers, device, stack)
+        if workers:
+            ring = _Ring(stream, workers, settings.thumbnails)
+            batches = _from_workers(ring, workers, device if pinned else None, stack)
         else:
             batches = (_read(part, settings.thumbnails) for part in stream.parts)
-        for pixels, thumbnails in _uploaded(batches, device) if workers and device.type == "cuda" else batches:
+        for pixels, thumbnails in _uploaded(batches, device) if pinned else batches:
             yield to_input(pixels, device), thumbnails
 
 
@@ -81,14 +84,14 @@ class _Ring(Dataset[bytes | InputError]):
         return thumbnails
 
 
-def _from_workers(ring: _Ring, workers: int, device: torch.device, stack: ExitStack) -> Iterator[Loaded]:
+def _from_workers(ring: _Ring, workers: int, pin_for: torch.device | None, stack: ExitStack) -> Iterator[Loaded]:
     options = {"num_workers": workers, "prefetch_factor": _AHEAD, "multiprocessing_context": "fork"}
     results = iter(DataLoader(ring, batch_size=None, generator=torch.Generator(), **options))  # type: ignore[arg-type]
-    if device.type == "cuda":  # pinned after the fork, since children need not inherit pinned pages
+    if pin_for:  # pinned after the fork, since children need not inherit pinned pages
         runtime, address = torch.cuda.cudart(), ring.slots.ctypes.data
         torch.cuda.check_error(runtime.cudaHostRegister(address, ring.slots.nbytes, 0))
         stack.callback(lambda: runtime.cudaHostUnregister(ring.slots.ctypes.data))
-        stack.callback(torch.cuda.synchronize, device)
+        stack.callback(torch.cuda.synchronize, pin_for)
     for index, result in enumerate(results):
         if isinstance(result, InputError):
             raise result
