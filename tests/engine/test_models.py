@@ -19,7 +19,9 @@ from datta_engine.fetch import Published, fetch
 from datta_engine.methods.layers import forward_order
 from datta_engine.models.checkpoints import fingerprint, load_checkpoint
 from datta_engine.models.loading import load_model
+from datta_engine.models.resnet18 import cifar_resnet18
 from datta_engine.models.resnext import ResNeXt29
+from datta_engine.models.user_code import import_file
 from datta_engine.models.wrn import WideResNet28
 from helpers import SHORT, cifar_folder, images, model_file, randomized, refusal, save_image, tiny_net
 
@@ -171,6 +173,7 @@ def test_input_is_normalized_once_with_the_models_own_values(spec, build, mean, 
         ("timm:resnet500", "timm has no model"),
         ("absent.py:build", "There is no Python file"),
         ("resnext-29", "are for cifar100"),
+        ("resnet-18", "Give your own with --checkpoint"),
         ({"classes": 7}, "has 7 outputs, but demo has 10 classes"),
         ({"body": "return 3"}, "returned int"),
         ({"body": "return 1 / 0"}, "raised ZeroDivisionError"),
@@ -180,6 +183,60 @@ def test_input_is_normalized_once_with_the_models_own_values(spec, build, mean, 
 )
 def test_unusable_models_are_refused(model, message):
     assert message in refusal("run", *SHORT, "--model", model if isinstance(model, str) else model_file(**model))
+
+
+@pytest.mark.parametrize(
+    ("spec", "build", "side"),
+    [
+        ("resnext-29", lambda: ResNeXt29(7), 32),
+        ("torchvision:squeezenet1_1", lambda: torchvision.models.squeezenet1_1(num_classes=7), 224),
+        ("timm:test_efficientnet", lambda: timm.create_model("test_efficientnet", num_classes=7), 160),
+    ],
+)
+def test_the_checkpoints_head_gives_the_number_of_outputs(spec, build, side):
+    torch.save({f"module.{key}": value for key, value in build().state_dict().items()}, "w.pt")
+    model = load_model(resolve({"model": spec, "checkpoint": "w.pt"}), None, no_progress)
+    assert (model.network(images(1, 32)).shape, model.side) == ((1, 7), side)
+
+
+@pytest.mark.usefixtures("offline")
+def test_resnet_18_takes_its_form_from_the_data_set_and_either_spelling_of_keys():
+    saved = randomized(cifar_resnet18(100))
+    assert sum(parameter.numel() for parameter in saved.parameters()) == 11_220_132
+    for skip, head in ("downsample", "fc"), ("shortcut", "linear"):
+        state = {key.replace("downsample", skip).replace("fc", head): v for key, v in saved.state_dict().items()}
+        torch.save({"net": state}, "w.pt")
+        settings = resolve({"dataset": "cifar100-c", "model": "resnet-18", "checkpoint": "w.pt"})
+        assert load_model(settings, 100, no_progress).fingerprint == fingerprint(saved)
+    with pytest.raises(InputError, match=r"resnet18-f37072fd\.pth"):
+        load_model(resolve({"dataset": "imagenet-c", "model": "resnet-18"}), 1000, no_progress)
+
+
+@pytest.mark.parametrize("library", [True, False], ids=["replaced", "added"])
+def test_a_given_mean_and_std_are_applied_once(library):
+    plain = randomized(timm.create_model("test_efficientnet") if library else tiny_net())
+    torch.save(plain.state_dict(), "w.pt")
+    flags = {"model": "timm:test_efficientnet" if library else model_file(), "checkpoint": "w.pt"}
+    given = {"mean": (0.1, 0.2, 0.3), "std": (0.4, 0.5, 0.6)}
+    default, model = (load_model(resolve(flags | more), None, no_progress) for more in ({}, given))
+    torch.testing.assert_close(model.network(images()), plain(torchvision.transforms.Normalize(**given)(images())))
+    assert model.fingerprint != default.fingerprint
+
+
+def test_published_targets_do_not_outlive_a_change_of_normalization():
+    assert load_model(resolve({}), 10, no_progress).targets
+    assert not load_model(resolve({"mean": (0.5,) * 3, "std": (0.5,) * 3}), 10, no_progress).targets
+
+
+def test_a_users_file_is_imported_or_its_fault_named():
+    Path("good.py").write_text("build = 3")
+    Path("bad.py").write_text("def (")
+    assert import_file(Path("good.py"), "build") == 3
+    with pytest.raises(InputError, match=r"defines no 'biuld'\. Did you mean build"):
+        import_file(Path("good.py"), "biuld")
+    with pytest.raises(InputError, match=r"bad\.py raised SyntaxError"):
+        import_file(Path("bad.py"), "build")
+    assert "is no function" in refusal("run", *SHORT, "--model", "good.py:build")
 
 
 def test_targets_that_do_not_fit_are_named():
