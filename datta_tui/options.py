@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
+from datta_engine.baseline_settings import BaselineSettings
 from datta_engine.presets import PRESETS
 from datta_engine.settings import Settings, flag
 
@@ -17,7 +18,8 @@ _PANELS = {
     "Data": "dataset data_dir domains severity samples subset order delta seed batch_size",
     "Your own images": "classes labels image_size",
     "Model": "model checkpoint mean std model_dir source_data source_samples source_stats",
-    "Method": "method continual lr optimizer alpha theta tau short_window long_window",
+    "Method": "method continual lr optimizer alpha theta tau short_window long_window options",
+    "Baselines": " ".join(BaselineSettings.model_fields),
     "Machine and record": "device precision backend workers thumbnails out",
 }
 _METAVARS = {
@@ -25,7 +27,8 @@ _METAVARS = {
     "FILE": "checkpoint source_stats classes",
     "A,B": "domains",
     "R,G,B": "mean std",
-    "NAME": "dataset subset order model method optimizer device precision backend",
+    "NAME": "dataset subset order model method optimizer device precision backend delta_loss",
+    "K=V": "options",
 }
 _ENVIRONMENT = {"data_dir": "DATTA_DATA_DIR", "model_dir": "DATTA_MODEL_DIR"}
 
@@ -52,7 +55,7 @@ def _help(name: str) -> str:
     presets = [values for preset in PRESETS.values() for values in (preset.values, *preset.by_method.values())]
     if any(name in values for values in presets):
         words.append("Default: by data set.")
-    elif field.default not in (None, "auto") and not isinstance(field.default, tuple):
+    elif field.default not in (None, "auto", {}) and not isinstance(field.default, tuple):
         words.append(f"Default: {field.default}.")
     if name in _ENVIRONMENT:
         words.append(f"Also {_ENVIRONMENT[name]}.")

@@ -4,6 +4,8 @@ import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
+from datta_engine.registry import short_name
+
 
 def printable(text: object) -> str:
     """One line with no control characters, so that a name cannot carry terminal escapes."""
@@ -27,4 +29,5 @@ def headline(config: Mapping[str, Any]) -> str:
     """An experiment in a few words, from its settings."""
     order = f"dirichlet {config.get('delta')}" if config.get("order") == "dirichlet" else config.get("order")
     setting = "continual" if config.get("continual") else "single-domain"
-    return f"{config.get('method')} on {config.get('dataset')}, {setting}, {order}, batch {config.get('batch_size')}"
+    method = short_name(config.get("method"))
+    return f"{method} on {config.get('dataset')}, {setting}, {order}, batch {config.get('batch_size')}"

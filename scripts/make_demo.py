@@ -1,4 +1,4 @@
-"""Rebuilds engine/datta_engine/demo/: trains the network, measures its targets and picks the test images.
+"""Rebuilds engine/datta_engine/demo/: trains the network, measures its targets and picks its images.
 
 python scripts/make_demo.py [FASHION_MNIST_FOLDER]
 """
@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 import fashion_mnist
-from datta_engine.data.base import Pixels
+from datta_engine.data.base import Indices, Pixels
 from datta_engine.data.demo import FOLDER, as_rgb
 from datta_engine.data.loader import to_input
 from datta_engine.methods.targets import measure_targets, write_targets
@@ -45,6 +45,11 @@ def train(images: Tensor, labels: Tensor) -> nn.Module:
     return trained
 
 
+def pack(name: str, grey: Pixels, labels: Indices) -> None:
+    kept = np.sort(np.concatenate([np.flatnonzero(labels == label)[:IMAGES_PER_CLASS] for label in range(10)]))
+    np.savez_compressed(FOLDER / f"{name}.npz", images=grey[kept], labels=labels[kept].astype(np.uint8))
+
+
 def main(folder: Path) -> None:
     torch.manual_seed(0)
     grey, labels = fashion_mnist.read(folder, "train")
@@ -54,9 +59,9 @@ def main(folder: Path) -> None:
     save_file(weights, FOLDER / "weights.safetensors")
     write_targets(measure_targets(network, images[:10_000].split(BATCH)), FOLDER / "targets.json")
 
+    pack("source", grey, labels)
     grey, labels = fashion_mnist.read(folder, "t10k")
-    kept = np.sort(np.concatenate([np.flatnonzero(labels == label)[:IMAGES_PER_CLASS] for label in range(10)]))
-    np.savez_compressed(FOLDER / "images.npz", images=grey[kept], labels=labels[kept].astype(np.uint8))
+    pack("images", grey, labels)
     with torch.no_grad():
         predictions = torch.cat([network(batch).argmax(1) for batch in inputs(grey).split(BATCH)]).numpy()
     print(f"clean accuracy on the 10,000 test images: {(predictions == labels).mean():.1%}")

@@ -6,11 +6,13 @@ import torch
 from torch import Tensor, nn
 
 from datta_engine.errors import InputError
-from datta_engine.events import Progress, no_progress
 from datta_engine.fast.build import build_fast
 from datta_engine.fast.kernels import Unsupported
-from datta_engine.methods import METHODS, Method
+from datta_engine.fast.methods import FAST_METHODS
+from datta_engine.methods import Method
+from datta_engine.methods.context import Context
 from datta_engine.methods.targets import Targets
+from datta_engine.registry import method_class
 from datta_engine.settings import MethodSettings
 
 _BREAK_EVEN = {"cpu": 2e9}
@@ -28,15 +30,13 @@ def make_method(
     example: Tensor,
     images: int,
     notify: Callable[[str], None],
-    progress: Progress = no_progress,
+    context: Context | None = None,
 ) -> Method:
     """The method for a stream of this many `images`, in batches like `example`. Its settings have no `auto` left."""
     device, asked = example.device, settings.backend == "fast"
-    pays = settings.backend == "auto" and images * _activations(model, example) >= _BREAK_EVEN.get(
-        device.type, torch.inf
-    )
-    if asked or pays:
-        progress("Compiling the fast backend's kernels, which are cached for later runs", 0, None)
+    context, may = context or Context(), settings.backend == "auto" and settings.method in FAST_METHODS
+    if asked or (may and images * _activations(model, example) >= _BREAK_EVEN.get(device.type, torch.inf)):
+        context.progress("Compiling the fast backend's kernels, which are cached for later runs", 0, None)
         has_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         fast = _decided(settings, "fast", "bf16" if has_bf16 else "fp32")
         try:
@@ -49,11 +49,13 @@ def make_method(
             if device.type == "cuda" and not has_bf16 and settings.precision == "auto":
                 notify("This GPU has no fast bf16, so the fast backend runs in fp32.")
             return method
-    return make_reference(model, settings, targets)
+    return make_reference(method_class(settings.method), model, settings, targets, context)
 
 
-def make_reference(model: nn.Module, settings: MethodSettings, targets: Targets | None) -> Method:
-    return METHODS[settings.method](model, _decided(settings, "reference", "fp32"), targets)
+def make_reference(
+    kind: type[Method], model: nn.Module, settings: MethodSettings, targets: Targets | None, context: Context
+) -> Method:
+    return kind(model, _decided(settings, "reference", "fp32"), targets, context=context)
 
 
 def _decided(settings: MethodSettings, backend: str, precision: str) -> MethodSettings:

@@ -9,6 +9,7 @@ from typing import Any
 from datta_engine.errors import InputError
 from datta_engine.presets import preset_values
 from datta_engine.record import PROVENANCE, check_format
+from datta_engine.registry import is_datta
 from datta_engine.settings import Settings, validate
 
 _PRESET_KEYS = ("dataset", "method", "continual", "model")
@@ -33,6 +34,8 @@ def rival_settings(settings: Settings, method: str) -> Settings:
     except InputError as error:
         raise InputError(str(error).replace("--method", "--against")) from None
     shared = {name: value for name, value in settings if name not in ("lr", "optimizer", "out")}
+    if is_datta(method) and settings.source_stats:
+        del shared["source_data"]
     return resolve(shared | {"method": method, "thumbnails": 0})
 
 

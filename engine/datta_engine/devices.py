@@ -1,5 +1,6 @@
 """Chooses and describes the device."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -52,6 +53,16 @@ def gpu_load(device: torch.device) -> tuple[int | None, int | None]:
         return torch.cuda.utilization(device), torch.cuda.device_memory_used(device)
     except (pynvml.NVMLError, RuntimeError):  # MIG slices and some containers do not answer
         return None, None
+
+
+def peak_memory(device: torch.device) -> int | None:
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device)
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 @contextmanager

@@ -76,6 +76,8 @@ class Batch(Event):
     """With `short_avg`, what the detector compared: the means before this batch's loss entered the windows."""
     warmup: int | None = None
     """Batches, this one included, that the detector still needs before it can fire."""
+    signals: dict[str, float | None] = {}
+    """What a method reports that has no field here."""
 
     def __post_init__(self) -> None:
         if not self.predictions or (self.labels is not None and len(self.labels) != len(self.predictions)):
@@ -97,6 +99,8 @@ class Pace(Event):
     """These images paid for one-off work, and are left out of the throughput."""
     gpu_percent: int | None = None
     gpu_bytes: int | None = None
+    peak_bytes: int | None = None
+    """The most memory so far: PyTorch's tensors on a GPU, or the whole process on a CPU."""
 
 
 class Steer(Event):

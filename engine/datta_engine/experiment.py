@@ -13,11 +13,14 @@ from datta_engine.data.stream import Stream, check_samples
 from datta_engine.devices import check_precision, choose_device, device_name
 from datta_engine.events import Progress, Start, no_progress
 from datta_engine.methods import Method
+from datta_engine.methods.context import Context
 from datta_engine.methods.layers import forward_order
 from datta_engine.models.fitting import Masked, blank_images, count_outputs
 from datta_engine.models.loading import LoadedModel, load_model
 from datta_engine.presets import PRESETS
+from datta_engine.registry import is_datta
 from datta_engine.settings import Settings
+from datta_engine.source_data import source_data, source_need
 from datta_engine.source_targets import find_targets
 
 _GENERATED = "These images were made by `data corrupt`, so scores on them are not comparable with published ones."
@@ -37,6 +40,7 @@ class Experiment:
 def prepare(settings: Settings, progress: Progress = no_progress) -> Experiment:
     device = choose_device(settings.device)
     check_precision(settings.precision, device)
+    need = source_need(settings)
     dataset = open_dataset(settings, progress)
     check_samples(dataset, settings.samples)
 
@@ -53,15 +57,18 @@ def prepare(settings: Settings, progress: Progress = no_progress) -> Experiment:
 
     notices = [*dataset.notices, *[_GENERATED] * dataset.generated, *[_UNLABELLED] * (not dataset.labelled)]
     targets, layers = None, []
-    if settings.method == "datta":
-        source = open_source(settings.source_data, settings, side) if settings.source_data else None
+    reads_source = need or (is_datta(settings.method) and settings.source_data)
+    source = open_source(settings.source_data, settings, side) if reads_source else None
+    if is_datta(settings.method):
         layers = forward_order(model.network, example)
         targets = find_targets(settings, model, source, layers, example, progress, notices.append)
         targets.check(layers)
     network = Masked(model.network, dataset.mask, device) if needs_mask and dataset.mask is not None else model.network
     largest, images = max(len(part.indices) for part in stream.parts), sum(domain.samples for domain in stream.plan)
     batch = example[:1].expand(largest, -1, -1, -1)
-    method = make_method(network, settings, targets, batch, images, notices.append, progress)
+    table = None if dataset.class_of_output is None else torch.from_numpy(dataset.class_of_output)
+    context = Context(source_data(source, need, dataset, device) if source and need else None, table, progress)
+    method = make_method(network, settings, targets, batch, images, notices.append, context)
     settings = settings.model_copy(update=dict(method.settings) | {"device": str(device)})
     start = Start(
         stream.plan,

@@ -13,6 +13,7 @@ import msgspec
 
 from datta_engine.errors import InputError
 from datta_engine.events import Batch, End, Event, Pace, Start, Thumbnails
+from datta_engine.registry import short_name
 from datta_engine.settings import Settings
 from datta_engine.tally import Tally
 
@@ -102,7 +103,7 @@ def _check_free(directory: Path, may_hold_runs: bool) -> None:
 
 
 def _new_directory(settings: Settings) -> Path:
-    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{settings.dataset}-{settings.method}"
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{settings.dataset}-{short_name(settings.method)}"
     for attempt in itertools.count(1):
         directory = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}").absolute()
         try:

@@ -1,72 +1,44 @@
 """Every option of an experiment, with its default and its check. Flags, files and `adapt()` all pass through here."""
 
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, ValidationError, field_validator, model_validator
 
+from datta_engine.baseline_settings import BaselineSettings
 from datta_engine.class_lists import read_class_list
 from datta_engine.errors import InputError, suggest
+from datta_engine.fields import Channels, Count, Folded, Number, UserPath, absolute, fold
 from datta_engine.presets import TEST_CORRUPTIONS
+from datta_engine.registry import METHODS, exact_method, is_datta
 
-
-def _fold(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-def _no_flag(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("give a number")
-    return value
-
-
-def _three(value: object) -> object:
-    values = value.split(",") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
-    if len(values) not in (1, 3):
-        raise ValueError("give one number, or three for red, green and blue")
-    return [*values] * (3 // len(values))
-
-
-def _absolute(path: Path | str) -> Path:
-    return Path(path).expanduser().absolute()
-
-
-Folded = BeforeValidator(_fold)
-Count = Annotated[int, BeforeValidator(_no_flag)]
-Number = Annotated[float, BeforeValidator(_no_flag)]
-UserPath = Annotated[Path, AfterValidator(_absolute)]
 DatasetName = Annotated[
     Literal["demo", "cifar10-c", "cifar100-c", "imagenet-c", "imagenet-r", "imagenet-a", "imagenet-d", "folder"], Folded
 ]
-Channels = Annotated[tuple[Number, Number, Number], BeforeValidator(_three)]
-MethodName = Annotated[Literal["datta", "source", "ttbn", "tent"], Folded]
-
 _ONLY_FOR = {"subset": "imagenet-c", "classes": "folder", "labels": "folder", "image_size": "folder"}
 
 
-class MethodSettings(BaseModel):
+def _literal(text: str) -> object:
+    """A number or a truth value if that is what the text spells."""
+    try:
+        return json.loads(text.lower())
+    except ValueError:
+        return text
+
+
+class MethodSettings(BaselineSettings):
     """The options that shape a method, wherever its images come from."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
-
-    method: MethodName = Field("datta", description="The adaptation method.")
+    method: str = Field("datta", description=f"One of {', '.join(METHODS)}, or FILE.py:CLASS.")
     continual: bool = Field(
         False, description="Hide domain boundaries from the method. Otherwise it is reset at each one."
     )
     lr: Number = Field(1e-4, ge=0, description="Learning rate.")
-    optimizer: Annotated[Literal["adam", "sgd"], Folded] = Field(
-        "adam", description="The optimizer; SGD has Nesterov momentum 0.9."
+    optimizer: Annotated[Literal["adam", "sgd", "plain-sgd"], Folded] = Field(
+        "adam", description="Both kinds of SGD have momentum 0.9, and sgd's is Nesterov's."
     )
     alpha: Number = Field(0.5, ge=0, le=1, description="DA-TTA: the source's share of the normalization statistics.")
     theta: Number = Field(0.8, ge=0, le=1, description="DA-TTA: the confidence above which entropy is minimized.")
@@ -76,6 +48,11 @@ class MethodSettings(BaseModel):
     source_stats: str | None = Field(
         None, min_length=1, description="DA-TTA: a JSON file of source targets, or bn to derive them from the model."
     )
+    options: dict[str, bool | int | float | str] = Field(
+        {}, description="For a method of your own: its settings, as NAME=VALUE with commas between."
+    )
+    seed: Count = Field(0, ge=0, lt=2**63, description="Seeds the stream and the method.")
+    batch_size: Count = Field(64, ge=1, description="Images per batch.")
     precision: Annotated[Literal["auto", "fp32", "bf16", "fp16"], Folded] = Field(
         "auto", description="The number format of the network's activations."
     )
@@ -83,12 +60,27 @@ class MethodSettings(BaseModel):
         "auto", description="The step: plain PyTorch, or fused kernels. auto takes fast where that pays."
     )
 
+    @field_validator("method")
+    @classmethod
+    def _known_method(cls, value: str) -> str:
+        return exact_method(value)
+
+    @field_validator("options", mode="before")
+    @classmethod
+    def _split_options(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        pairs = [pair.partition("=") for pair in value.split(",") if pair.strip()]
+        if not all(name.strip() and equals for name, equals, _ in pairs):
+            raise ValueError("give NAME=VALUE, with commas between")
+        return {name.strip(): _literal(text.strip()) for name, _, text in pairs}
+
     @field_validator("source_stats", mode="before")
     @classmethod
     def _file_or_bn(cls, value: object) -> object:
-        if _fold(value) == "bn":
+        if fold(value) == "bn":
             return "bn"
-        return str(_absolute(value)) if value and isinstance(value, str | Path) else value
+        return str(absolute(value)) if value and isinstance(value, str | Path) else value
 
     @model_validator(mode="after")
     def _windows_differ(self) -> Self:
@@ -123,8 +115,6 @@ class Settings(MethodSettings):
         "dirichlet", description="The order of images within a domain."
     )
     delta: Number = Field(0.1, gt=0, description="The Dirichlet parameter; smaller gives longer runs of one class.")
-    seed: Count = Field(0, ge=0, lt=2**63, description="Seeds the stream and the method.")
-    batch_size: Count = Field(64, ge=1, description="Images per batch.")
     model: str = Field(
         "demo",
         min_length=1,
@@ -154,7 +144,7 @@ class Settings(MethodSettings):
         names = value.split(",") if isinstance(value, str) else value
         if not isinstance(names, list | tuple):
             return names
-        names = [name for name in map(_fold, names) if name != ""]
+        names = [name for name in map(fold, names) if name != ""]
         if not names and value != ():  # the empty tuple is a preset's way to say all that a folder has
             raise ValueError("it should not be empty")
         return names
@@ -180,7 +170,7 @@ class Settings(MethodSettings):
         for name, dataset in _ONLY_FOR.items():
             if self.dataset != dataset and getattr(self, name) != type(self).model_fields[name].default:
                 raise ValueError(f"{'--no-labels' if name == 'labels' else flag(name)} is for --dataset {dataset} only")
-        if self.source_data and self.source_stats:
+        if self.source_data and self.source_stats and is_datta(self.method):
             raise ValueError("--source-data and --source-stats both give the source targets: keep one")
         return self
 

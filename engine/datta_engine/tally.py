@@ -129,4 +129,6 @@ class Tally:
             "steered": bool(self.steers),
             "batches": self.batches,
             "images_per_second": self.images_per_second,
+            "seconds": self._warmup.seconds + self._steady.seconds,
+            "peak_bytes": self.pace.peak_bytes if self.pace else None,
         }

@@ -21,7 +21,7 @@ from datta_engine.config import resolve
 from datta_engine.experiment import prepare
 from datta_engine.fast.kernels import Backward, Forward, kernels_for
 from datta_engine.fast.layers import dense
-from datta_engine.methods import METHODS
+from datta_engine.fast.methods import FAST_METHODS
 from datta_engine.models.resnet20 import resnet20
 from datta_engine.settings import MethodSettings
 from helpers import SHORT, batches, cifar_folder, cli, images, model_file, randomized, refusal, run, tiny_net
@@ -67,7 +67,7 @@ def test_a_large_mean_does_not_cancel_the_variance(device):
 
 
 @every_device
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", FAST_METHODS)
 def test_it_follows_the_reference_through_resets_short_batches_and_nan(device, method):
     settings = {
         "method": method,

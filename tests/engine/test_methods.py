@@ -1,4 +1,3 @@
-import copy
 import json
 import math
 
@@ -10,62 +9,23 @@ from torch import nn
 
 import datta_engine
 from datta_engine import InputError, adapt
-from datta_engine.methods import METHODS
 from datta_engine.methods.datta import confident_entropy
 from datta_engine.methods.detector import ShiftDetector
 from datta_engine.methods.layers import forward_order
 from datta_engine.methods.targets import Targets, derive_targets, measure_targets, read_targets
+from datta_engine.registry import method_class
 from datta_engine.settings import MethodSettings
 from helpers import images, randomized, tiny_net
-
-every_method = pytest.mark.parametrize("method", METHODS)
 
 
 def method_for(model, targets=None, **settings):
     chosen = MethodSettings(precision="fp32", **settings)
-    return METHODS[chosen.method](model, chosen, targets)
+    return method_class(chosen.method)(model, chosen, targets)
 
 
-def test_the_public_api_is_these_three_names():
-    assert sorted(datta_engine.__all__) == ["Adapter", "InputError", "adapt"]
+def test_the_public_api_is_these_names():
+    assert sorted(datta_engine.__all__) == ["Adapter", "InputError", "Method", "Step", "adapt"]
     assert isinstance(adapt(tiny_net()), datta_engine.Adapter)
-
-
-@every_method
-def test_the_users_model_and_images_are_untouched(method):
-    model, batch = nn.Sequential(nn.ReLU(inplace=True), tiny_net()).train(), images() - 0.5
-    before = copy.deepcopy(model)
-    adapt(model, method, lr=0.1)(batch)
-    torch.testing.assert_close(model.state_dict(), before.state_dict(), rtol=0, atol=0)
-    assert str(model) == str(before)
-    assert model.training
-    assert all(parameter.requires_grad and parameter.grad is None for parameter in model.parameters())
-    assert torch.equal(batch, images() - 0.5)
-
-
-@every_method
-def test_a_reset_restores_the_start(method):
-    adapter = adapt(tiny_net(), method, lr=0.05)
-    first = [adapter(images(seed=seed)) for seed in range(3)]
-    adapter.reset()
-    torch.testing.assert_close([adapter(images(seed=seed)) for seed in range(3)], first, rtol=0, atol=0)
-
-
-@every_method
-@pytest.mark.parametrize("side", [16, 7], ids=["3x3 map", "1x1 map"])
-def test_a_batch_of_one_gives_no_nan(method, side):
-    adapter = adapt(tiny_net(), method, alpha=0, lr=0.01)
-    assert all(adapter(images(count, side)).isfinite().all() for count in (1, 4, 1))
-
-
-@every_method
-@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
-def test_adapts_inside_an_evaluation_loop(method, mode):
-    plain = adapt(tiny_net(), method, lr=0.05)
-    expected = [plain(images(seed=seed)) for seed in range(2)]
-    with mode():
-        adapter = adapt(tiny_net(), method, lr=0.05)
-        torch.testing.assert_close([adapter(images(seed=seed)) for seed in range(2)], expected)
 
 
 @pytest.mark.parametrize("method", ["datta", "tent"])
@@ -211,7 +171,7 @@ def test_layers_without_weights_or_statistics_work(method, options):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"method": "tnet"}, "'datta', 'source'"),
+        ({"method": "tnet"}, "Did you mean tent"),
         ({"thetta": 0.5}, "Did you mean theta"),
         ({"alpha": 2}, "alpha cannot be 2"),
         ({"model": nn.Sequential(nn.Linear(2, 2))}, "no BatchNorm2d layer"),

@@ -8,8 +8,8 @@ import pytest
 from datta_engine import InputError
 from datta_engine.config import resolve
 from datta_engine.events import Batch, End, Start
-from datta_engine.methods import METHODS
 from datta_engine.reader import RecordReader
+from datta_engine.registry import METHODS, is_datta
 from datta_engine.scorecard import score_detector
 from datta_engine.session import Session
 from datta_engine.tally import Tally
@@ -20,7 +20,7 @@ TWO = {"domains": "fog,snow", "samples": 81}
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_record_agrees_with_itself(method):
-    run(**TWO, method=method, out="r")
+    run(**TWO, method=method, out="r", memo_views=2, cotta_views=2, rmt_warmup=80, source_samples=200)
     events, summary, config = batches("r"), read_json("r/summary.json"), read_json("r/config.json")
     assert [(event["index"], event["domain"], len(event["labels"])) for event in events] == [
         (index, domain, size)
@@ -32,10 +32,11 @@ def test_the_record_agrees_with_itself(method):
     ]
     assert [domain["error"] for domain in summary["domains"]] == pytest.approx([100 * count / 81 for count in wrong])
     assert summary["error"] == pytest.approx(100 * sum(wrong) / 162)
-    assert (summary["status"], summary["resets"], summary["images_per_second"] > 0) == ("completed", [], True)
+    assert (summary["status"], summary["images_per_second"] > 0) == ("completed", True)
+    assert summary["resets"] == [event["index"] for event in events if event["reset"]]
     assert (config["format"], config["method"], config["device"], len(config["fingerprint"])) == (1, method, "cpu", 64)
     assert all(event["confidence"] > 0 and not event.get("skipped") for event in events)
-    assert ({"da_loss", "em_loss", "short_avg", "long_avg"} <= events[0].keys()) == (method == "datta")
+    assert ({"da_loss", "em_loss", "short_avg", "long_avg"} <= events[0].keys()) == is_datta(method)
 
 
 def test_a_runs_config_repeats_it_exactly():

@@ -38,9 +38,14 @@ def _corrupted(domain: DemoDomain) -> Pixels:
     return corrupt(as_rgb(domain.grey), domain.name, domain.severity, domain.seed)
 
 
+def read_images(name: str) -> tuple[Pixels, Indices]:
+    """The grey pixels and the labels of the test `images`, or of the clean `source` ones."""
+    with np.load(FOLDER / f"{name}.npz") as content:
+        return content["images"], content["labels"].astype(np.int64)
+
+
 def open_demo(settings: Settings) -> Dataset:
     require_domains(settings.domains, CORRUPTIONS, "The demo")
-    with np.load(FOLDER / "images.npz") as content:
-        grey, labels = content["images"], content["labels"].astype(np.int64)
+    grey, labels = read_images("images")
     domains = [DemoDomain(name, labels, grey, settings.severity, settings.seed) for name in settings.domains]
     return Dataset(domains, CLASSES, 32)

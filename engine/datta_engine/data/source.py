@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from datta_engine.data.base import Domain, Indices, Pixels
+from datta_engine.data import demo
+from datta_engine.data.base import Dataset, Domain, Indices, Pixels
+from datta_engine.data.class_maps import outputs_of
 from datta_engine.data.clean_cifar import find_clean_cifar
 from datta_engine.data.images import FileDomain, find_images
 from datta_engine.errors import InputError
@@ -40,11 +42,23 @@ class SourceImages:
     def batches(self, size: int) -> Iterator[Pixels]:
         return (self.domain.read(self.chosen[start : start + size]) for start in range(0, len(self), size))
 
+    def labelled(self, dataset: Dataset) -> tuple[Indices, Indices]:
+        """The chosen images of the run's classes, and the output that each should get. Folders name the classes."""
+        if not isinstance(self.domain, FileDomain):
+            return self.chosen, self.domain.labels[self.chosen]
+        folders, places = np.unique([self.domain.path(index).parent.name for index in self.chosen], return_inverse=True)
+        labels = np.array(outputs_of(folders.tolist(), dataset))[places]
+        return self.chosen[labels >= 0], labels[labels >= 0]
 
-def open_source(folder: Path, settings: Settings, side: int) -> SourceImages:
-    """Every image below `folder`, or the training images of a clean CIFAR set in it."""
+
+def open_source(folder: Path | None, settings: Settings, side: int) -> SourceImages:
+    """Every image below `folder`, or the training images of a clean CIFAR set in it. Without one, the demo's."""
     domain: Domain
-    if cifar := find_clean_cifar(folder, PRESETS[settings.dataset].outputs):
+    if not folder:
+        folder, files = demo.FOLDER, [demo.FOLDER / "source.npz"]
+        grey, labels = demo.read_images("source")
+        domain = _InMemory("source", labels, demo.as_rgb(grey))
+    elif cifar := find_clean_cifar(folder, PRESETS[settings.dataset].outputs):
         if side != 32:
             raise InputError(f"{cifar.root} holds 32×32 images, but the run's are {side}×{side}. Check --source-data.")
         pixels, labels = cifar.read("train")

@@ -65,6 +65,8 @@ def build_fast(
 
 
 def _check_kinds(model: nn.Module, settings: MethodSettings, example: Tensor) -> None:
+    if settings.method not in FAST_METHODS:
+        raise Unsupported(f"it has only {', '.join(FAST_METHODS)}")
     if settings.precision not in _TOLERANCE:
         raise Unsupported(f"it has no {settings.precision} form")
     if example.ndim != 4 or not any(isinstance(layer, nn.BatchNorm2d) for layer in model.modules()):

@@ -37,8 +37,11 @@ class FastMethod(Method):
     def measure(self, images: Tensor) -> Step:
         return self.graphs.run(self.compute, images).fetch()
 
-    def forward(self, images: Tensor) -> Tensor:
-        return super().forward(images.contiguous(memory_format=torch.channels_last))
+    def reset(self) -> None:
+        self.state.reset()
+
+    def forward(self, images: Tensor, model: nn.Module | None = None) -> Tensor:
+        return super().forward(images.contiguous(memory_format=torch.channels_last), model)
 
     def backward(self, loss: Tensor) -> None:
         """Fill the tables' `total` and `moment`."""
@@ -79,9 +82,6 @@ class FastTent(FastMethod):
         step.can_learn_from("em_loss")
         return step
 
-    def reset(self) -> None:
-        self.state.reset()
-
 
 class FastDATTA(FastMethod, DATTA):
     """The DA loss is a function of the tables of moments, so its gradient is written out here, for all layers at once.
@@ -90,7 +90,7 @@ class FastDATTA(FastMethod, DATTA):
     affine in x, and the backward kernel adds it to the gradient that comes from the layers above.
     """
 
-    adapt = DATTA.adapt
+    adapt, reset = DATTA.adapt, DATTA.reset
 
     def configure_layers(self) -> None:
         assert self.targets

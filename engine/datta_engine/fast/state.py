@@ -92,7 +92,8 @@ class FlatState:
             states: tuple[list[Tensor], ...] = [first], [second], [], [self._steps]
             adam([self.parameters], [gradient], *states, amsgrad=False, beta1=0.9, beta2=0.999, eps=1e-8, **common)  # type: ignore[arg-type]
         else:
-            sgd([self.parameters], [gradient], [first], momentum=0.9, dampening=0, nesterov=True, **common)  # type: ignore[arg-type]
+            nesterov = self._settings.optimizer == "sgd"
+            sgd([self.parameters], [gradient], [first], momentum=0.9, dampening=0, nesterov=nesterov, **common)  # type: ignore[arg-type]
         self.refresh()
 
     def reset(self) -> None:

@@ -1,27 +1,37 @@
 """The interface of every method. A method sees images only: never a label or a domain's name."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from datta_engine.devices import DTYPES, device_of, true_fp32
+from datta_engine.methods.context import Context
 from datta_engine.methods.targets import Targets
 from datta_engine.settings import MethodSettings
 
 
 @dataclass
 class Step:
+    """What a method reports for one batch. `Step.of` makes one."""
+
     logits: Tensor
     """Valid until the next step, which may reuse their memory."""
     predictions: list[int]
     signals: dict[str, Any]
-    """Further fields of the `Batch` event."""
     reset: bool = False
+    """The method reset itself on this batch."""
+
+    @staticmethod
+    def of(logits: Tensor, /, **signals: Tensor | float) -> "Step":
+        """The batch's logits, and numbers to record and chart under their names, the most telling first."""
+        tensors = {name: torch.as_tensor(value, device=logits.device) for name, value in signals.items()}
+        return Readback.of(logits, **tensors).fetch()
 
     def can_learn_from(self, *losses: str) -> bool:
         """Whether the named losses are finite. If not, the batch is marked as skipped."""
@@ -38,7 +48,7 @@ class Readback(NamedTuple):
     shapes: dict[str, torch.Size]
 
     @classmethod
-    def of(cls, logits: Tensor, **signals: Tensor) -> "Readback":
+    def of(cls, logits: Tensor, /, **signals: Tensor) -> "Readback":
         logits = logits.detach()
         signals["confidence"] = logits.softmax(1).amax(1).mean()
         packed = torch.cat([part.detach().float().flatten() for part in (logits.argmax(1), *signals.values())])
@@ -52,29 +62,55 @@ class Readback(NamedTuple):
 
 
 class Method(ABC):
+    """A test-time adaptation method. Subclasses define `adapt`, and set up what it needs in `configure`.
+
+    Attributes:
+        model: The method's own copy of the network, in inference mode, with no parameter requiring a gradient.
+        settings: Such as `lr`, and the `options` for a method of your own.
+        device: Where the model and the images are.
+        rng: A generator on the CPU, seeded anew at each reset.
+    """
+
     def __init__(
         self,
         model: nn.Module,
         settings: MethodSettings,
         targets: Targets | None = None,
         device: torch.device | None = None,
+        context: Context | None = None,
     ) -> None:
-        """Take over `model`, which the method may change."""
         self.model = model.eval().requires_grad_(False)
-        self.settings = settings
-        self.targets = targets
+        self.settings, self.targets, self.context = settings, targets, context or Context()
         self.device = device or device_of(model)
-        self.configure()
+        self.rng = torch.Generator().manual_seed(settings.seed)
+        with torch.enable_grad(), true_fp32():
+            self.prepare()
+        self._prepared = copy.deepcopy(self.model) if type(self).reset is Method.reset else None
+        self._begin()
+
+    @classmethod
+    def needs(cls, settings: MethodSettings) -> Literal["images", "labelled images"] | None:
+        """What it must find in `context.source`."""
+        return None
+
+    def prepare(self) -> None:  # noqa: B027
+        """Work that is done once and outlives resets. What it does to the model is kept."""
 
     def configure(self) -> None:  # noqa: B027
-        """Prepare the model and the method's state."""
+        """Set up the model and the method's state. Called before the first batch, and at each reset."""
 
     @abstractmethod
     def adapt(self, images: Tensor) -> Step:
         """Predict a batch, then learn from it."""
 
-    def reset(self) -> None:  # noqa: B027
-        """Return to the state before the first batch."""
+    def reset(self) -> None:
+        """Return to the state before the first batch, by configuring a fresh copy of the model."""
+        self.model = copy.deepcopy(self.model if self._prepared is None else self._prepared)
+        self._begin()
+
+    def _begin(self) -> None:
+        self.rng.manual_seed(self.settings.seed)
+        self.configure()
 
     def set_tau(self, tau: float) -> None:
         raise NotImplementedError("This method has no shift detector.")
@@ -83,11 +119,11 @@ class Method(ABC):
         with torch.enable_grad(), true_fp32():
             return self.adapt(images)
 
-    def forward(self, images: Tensor) -> Tensor:
-        """The model's logits in float32, computed in the chosen precision."""
+    def forward(self, images: Tensor, model: nn.Module | None = None) -> Tensor:
+        """The logits of the model, or of a copy such as a teacher, in float32, computed in the chosen precision."""
         dtype = DTYPES[self.settings.precision]
         with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False):
-            logits: Tensor = self.model(images)
+            logits: Tensor = (self.model if model is None else model)(images)
         return logits.float()
 
 

@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Tensor
 
-from datta_engine.methods.base import Method, Readback, Step, entropy
+from datta_engine.methods.base import Method, Step, entropy
 from datta_engine.methods.detector import ShiftDetector
 from datta_engine.methods.layers import SPATIAL_NORMS, MixedNorm, Moments, affine_parameters, replace_norms
 from datta_engine.methods.targets import derive_targets
@@ -65,7 +65,7 @@ class DATTA(Method):
         layer_losses = self._layer_losses()
         da_loss, em_loss = layer_losses.sum(), confident_entropy(logits, self.settings.theta)
         self.trainer.backward(da_loss + em_loss)
-        return Readback.of(logits, da_loss=da_loss, em_loss=em_loss, layer_losses=layer_losses).fetch()
+        return Step.of(logits, da_loss=da_loss, em_loss=em_loss, layer_losses=layer_losses)
 
     def update(self) -> None:
         self.trainer.update()

@@ -2,9 +2,12 @@
 
 from torch import Tensor
 
-from datta_engine.methods.base import Method, Readback, Step
+from datta_engine.methods.base import Method, Step
 
 
 class Source(Method):
     def adapt(self, images: Tensor) -> Step:
-        return Readback.of(self.forward(images)).fetch()
+        return Step.of(self.forward(images))
+
+    def reset(self) -> None:
+        """It keeps no state."""

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from datta_engine.methods.base import Method, Readback, Step, entropy
+from datta_engine.methods.base import Method, Step, entropy
 from datta_engine.methods.layers import BATCH_NORMS, BatchStatisticsNorm, affine_parameters, replace_norms
 from datta_engine.methods.trainer import Trainer
 
@@ -17,7 +17,7 @@ class Tent(Method):
         logits = self.forward(images)
         loss = entropy(logits).mean()
         self.trainer.backward(loss)
-        step = Readback.of(logits, em_loss=loss).fetch()
+        step = Step.of(logits, em_loss=loss)
         if step.can_learn_from("em_loss"):
             self.trainer.update()
         return step

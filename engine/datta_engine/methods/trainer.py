@@ -32,7 +32,7 @@ class Trainer:
         self._optimizer = (
             torch.optim.Adam(groups, rate)
             if self._settings.optimizer == "adam"
-            else torch.optim.SGD(groups, rate, momentum=0.9, nesterov=True)
+            else torch.optim.SGD(groups, rate, momentum=0.9, nesterov=self._settings.optimizer == "sgd")
         )
         # Gradients are means over millions of activations, and would underflow in fp16 unless scaled.
         scaled = self._settings.precision == "fp16" and bool(self.parameters)

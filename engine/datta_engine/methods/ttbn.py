@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from datta_engine.methods.base import Method, Readback, Step
+from datta_engine.methods.base import Method, Step
 from datta_engine.methods.layers import BATCH_NORMS, BatchStatisticsNorm, replace_norms
 
 
@@ -11,4 +11,7 @@ class TTBN(Method):
         replace_norms(self.model, BATCH_NORMS, BatchStatisticsNorm)
 
     def adapt(self, images: Tensor) -> Step:
-        return Readback.of(self.forward(images)).fetch()
+        return Step.of(self.forward(images))
+
+    def reset(self) -> None:
+        """It keeps no state."""
