@@ -84,6 +84,13 @@ def model_file(classes=10, body=None, name="net.py"):
     return f"{Path(name).absolute()}:build"
 
 
+def own_method():
+    """Write the method that the docs show, and return the --method that names it."""
+    page = (Path(__file__).parent.parent / "docs/python.md").read_text(encoding="utf-8")
+    Path("mine.py").write_text(page.split("`mine.py`:\n\n```python\n")[1].partition("```")[0])
+    return "mine.py:PseudoLabel"
+
+
 def cifar_folder(root="CIFAR-10-C", names=("fog",), rows=50, classes=10):
     """Every pixel of row r is r, and its label is r modulo the number of classes."""
     root = Path(root)

@@ -96,8 +96,8 @@ class Dashboard(App[None]):
         self.action_play("NOW" if self.feed.playing else "END")
 
     def action_play(self, until: str) -> None:
-        if until == "RESET" and self.feed.runs and not self.scene.run.detects:
-            self._tell("There will be no reset: only DA-TTA with --continual resets itself.")
+        if until == "RESET" and self.feed.runs and not self.scene.run.may_reset:
+            self._tell("There will be no reset: this run has no shift detector.")
             return
         self.feed.play(Until[until], self.scene.viewport.cursor)
         if until != "NOW":

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from enum import Enum, auto
 
+from datta_engine.registry import short_name
 from datta_tui.dashboard.history import History
 
 
@@ -75,7 +76,9 @@ class Feed(ABC):
         """Call each run by its method, or by its directory where that is not enough."""
         for length in range(4):
             names = [
-                "/".join(run.reader.directory.absolute().parts[-length:]) if length else str(run.config.get("method"))
+                "/".join(run.reader.directory.absolute().parts[-length:])
+                if length
+                else short_name(run.config.get("method"))
                 for run in self.runs
             ]
             if len(set(names)) == len(names):

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from datta_engine.errors import InputError
 from datta_engine.events import Batch, Start
 from datta_engine.reader import RecordReader
+from datta_engine.registry import METHODS, is_datta, short_name
 from datta_engine.scorecard import Scorecard, score_detector
 from datta_engine.tally import DomainScore, Tally
 
@@ -19,6 +20,7 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 
 _SIGNALS = ("confidence", "em_loss", "da_loss", "short_avg", "long_avg", "warmup", "skipped")
+_MOST_SIGNALS = 8
 
 
 class Column:
@@ -42,7 +44,7 @@ class History:
         self.reader = RecordReader(directory)
         self.config = self.reader.config
         self.tally = Tally()
-        self.name = str(self.config.get("method"))
+        self.name = short_name(self.config.get("method"))
         self.classes: list[str] = []
         self.layers: list[str] = []
         self.labelled = True
@@ -54,6 +56,7 @@ class History:
         self._labels, self._predictions, self._layer_losses = Column(np.uint8), Column(np.uint8), Column(np.float32, 0)
         self.present: set[str] = set()
         """The signals that this run's method reports."""
+        self._own: dict[str, Column] = {}
 
     def __len__(self) -> int:
         return self.tally.batches
@@ -61,6 +64,15 @@ class History:
     def __getitem__(self, signal: str) -> Floats:
         """One value a batch, NaN where there is none."""
         return self._signals[signal].values
+
+    @property
+    def own(self) -> dict[str, Floats]:
+        """The signals of any method but DA-TTA, by their titles, the most telling first."""
+        entropy = {"Entropy loss": self["em_loss"]} if "em_loss" in self.present else {}
+        own = {name.replace("_", " ").capitalize(): column.values for name, column in self._own.items()}
+        return (
+            {} if "da_loss" in self.present else dict(sorted(own.items(), key=lambda item: item[0] != "Loss")) | entropy
+        )
 
     def poll(self) -> bool:
         """Take in some more of the record, and say whether there was any."""
@@ -107,6 +119,12 @@ class History:
             self._signals[name].extend(values)
             if not np.isnan(values).all():
                 self.present.add(name)
+        for name in dict.fromkeys(chain.from_iterable(batch.signals for batch in batches)):
+            if name not in self._own and len(self._own) < _MOST_SIGNALS:
+                self._own[name] = Column(np.float64)
+                self._own[name].extend(np.full(len(self) - len(batches), np.nan))
+        for name, column in self._own.items():
+            column.extend(np.array([batch.signals.get(name) for batch in batches], np.float64))
 
     @property
     def seen(self) -> Ints:
@@ -163,8 +181,13 @@ class History:
 
     @property
     def detects(self) -> bool:
-        """Whether the method can reset itself."""
-        return self.config.get("method") == "datta" and bool(self.config.get("continual"))
+        """Whether the method has a shift detector that is on."""
+        return is_datta(self.config.get("method")) and bool(self.config.get("continual"))
+
+    @property
+    def may_reset(self) -> bool:
+        """SAR resets when it collapses, and a user's method may do anything."""
+        return self.detects or self.name == "sar" or str(self.config.get("method")) not in METHODS
 
     def tau(self, batches: ArrayLike) -> Floats:
         """The threshold in force at these batches. Steering can change it."""

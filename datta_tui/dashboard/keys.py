@@ -15,7 +15,7 @@ class Key(NamedTuple):
 VIEWS = {
     "overview": "Everything at a glance",
     "batch": "One batch, with its images",
-    "layers": "The DA loss by layer",
+    "layers": "DA loss by layer, or own signals",
     "detector": "Shifts found and missed, and why",
     "stream": "True and predicted classes",
     "compare": "Errors by domain, run against run",

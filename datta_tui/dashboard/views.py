@@ -9,6 +9,7 @@ from datta_tui.dashboard.panels.charts import (
     DistinctChart,
     LeadChart,
     LossChart,
+    OwnChart,
     RatioChart,
 )
 from datta_tui.dashboard.panels.classes import ClassHistogram, ClassStream, MostPredicted, PredictedStream
@@ -36,25 +37,30 @@ def _view(s: Scene, width: int, height: int) -> Split:
     side, gap = (46, 2) if wide else (28, 1)
     axis = Slot(TimeAxis(s), 2)
     quality = AccuracyChart(s) if s.labelled else ConfidenceChart(s)
-    detector = RatioChart(s) if not s.count or "ratio" in s.run.present else ConfidenceChart(s) if s.labelled else None
+    own = [OwnChart(s, *signal) for signal in s.run.own.items()] if s.count else []
+    loss, *others = own or [LossChart(s)]
+    spare = others[0] if others else ConfidenceChart(s) if s.labelled else None
+    detector = RatioChart(s) if not s.count or "ratio" in s.run.present else spare
     streams = [ClassStream(s), PredictedStream(s)][not s.labelled :]
     match s.view:
         case "overview":
             layers = LayerMap(s) if tall and s.feed.runs and s.run.layers else None
-            charts = rows(quality, LossChart(s), detector, layers, Slot(streams[0], 6), axis)
+            charts = rows(quality, loss, detector, layers, Slot(streams[0], 6), axis)
             domains = Slot(DomainTable(s), min(18, height - 23) if tall else None)
             histogram = Slot(ClassHistogram(s), None if tall else 7)
             facts = rows(domains, Slot(BatchFacts(s), 9) if tall else None, histogram)
             return rows(columns(charts, Slot(facts, side), gap=gap), Slot(Pictures(s), 11) if vast else None)
         case "batch":
-            context = rows(quality, LossChart(s) if vast else None, axis) if tall else None
+            context = rows(quality, loss if vast else None, axis) if tall else None
             classes = [Confusions(s), ClassHistogram(s) if wide else None] if s.labelled else [ClassHistogram(s)]
             facts = columns(BatchFacts(s), *classes)
             return rows(context, Slot(facts, 12 if tall else None), Slot(Pictures(s), 15 if vast else 11))
+        case "layers" if own:
+            return rows(*own[: max((height - 6) // 4, 1)], axis)
         case "layers":
             return rows(LossChart(s), Slot(LayerMap(s), share=3), axis)
         case "detector":
-            return rows(LossChart(s), detector, axis, Slot(DetectorScore(s), min(height // 3, 17)))
+            return rows(loss, detector, axis, Slot(DetectorScore(s), min(height // 3, 17)))
         case "stream":
             maps = [Slot(panel, max(3 * (height - 6) // (4 * len(streams)), 0)) for panel in streams]
             charts = rows(*maps, DistinctChart(s), axis)

@@ -9,7 +9,7 @@ from driver import in_loop, opened
 
 from datta_tui.dashboard.keys import ALL_KEYS
 from datta_tui.dashboard.replay import ReplayFeed
-from helpers import batches, read_json
+from helpers import batches, model_file, own_method, read_json, run, save_image
 from synthetic_run import write_run
 
 
@@ -110,6 +110,37 @@ async def test_a_collapse_shows_among_many_classes(classes):
         text = await driver.press("5")
         assert len(re.findall(r"class [012] +\d% .* 3\d% ██", text)) == 3
         assert "predicted 3" in text
+
+
+@in_loop
+async def test_a_method_shows_its_own_signals():
+    run(domains="fog", samples=120, method=own_method(), out="a")
+    share = batches("a")[-1]["signals"]["confident_share"]
+    async with opened(ReplayFeed([Path("a")])) as driver:
+        for view in "13":
+            assert re.search(rf"(?s)Loss .*Confident share  . {share:.3f}", await driver.press(view))
+        assert f"confident share {share:.3f}" in await driver.press("2")
+
+
+@in_loop
+async def test_unlabelled_runs_show_no_accuracy():
+    for seed in range(6):
+        save_image(f"photos/camera {seed % 2}/{seed}.png", seed, (16, 16))
+    for method in "datta", "source":
+        run(
+            dataset="folder",
+            data_dir="photos",
+            labels=False,
+            model=model_file(),
+            batch_size=2,
+            method=method,
+            out=method,
+        )
+    async with opened(ReplayFeed([Path("datta"), Path("source")]), (200, 60)) as driver:
+        assert await driver.sees("Confidence", "DA loss", "Predicted classes", "camera 1")
+        for view in "123456":
+            text = (await driver.press(view)).replace("no accuracy is reported", "")
+            assert not re.search(r"(?i)accuracy|error|true|✓ class", text)
 
 
 @in_loop

@@ -9,6 +9,7 @@ from datta_tui.dashboard.history import Floats, History, Ints
 from datta_tui.dashboard.look import RESET
 from datta_tui.dashboard.panels.timeline import TimePanel
 from datta_tui.dashboard.plot import Columns, line_dots, value_range
+from datta_tui.dashboard.scene import Scene
 
 _LOG_SPREAD = 4
 _SMOOTHING = 25
@@ -125,14 +126,25 @@ class LossChart(SignalChart):
     heading = "Loss"
 
     def paint(self, canvas: Canvas) -> None:
-        present = self.scene.run.present
-        if "da_loss" in present:
+        if "da_loss" in self.scene.run.present:
             signals = ("", "da_loss", 0), ("short", "short_avg", 2), ("long", "long_avg", 1)
             self.draw(canvas, [self.line(canvas, *signal) for signal in signals], heading="DA loss")
-        elif "em_loss" in present:
-            self.draw(canvas, [self.line(canvas, "", "em_loss", 0)], heading="Entropy loss")
         else:
-            self.nothing(canvas, f"{self.scene.run.name} trains nothing, so it has no loss.")
+            self.nothing(canvas, f"{self.scene.run.name} has reported no loss.")
+
+
+class OwnChart(Chart):
+    """One of the signals of a method other than DA-TTA."""
+
+    def __init__(self, scene: Scene, heading: str, values: Floats) -> None:
+        super().__init__(scene)
+        self.heading, self._values = heading, values
+
+    def paint(self, canvas: Canvas) -> None:
+        # Methods with a memory report a loss only on the batches that bring an update. Hold it until the next.
+        known = np.flatnonzero(~np.isnan(self._values))
+        held = self._values[np.repeat(np.append(0, known), np.diff(known, prepend=0, append=len(self._values)))]
+        self.draw(canvas, [Line("", *self.plot_columns(canvas).envelope(held), 0, number(held[self.scene.focus]))])
 
 
 class ConfidenceChart(SignalChart):

@@ -14,6 +14,8 @@ def verdict(run: History, batch: int, palette: Palette) -> list[Span]:
     """What the detector did at a batch, and why."""
     if run["skipped"][batch]:
         return [Span("skipped: ", palette.red | BOLD), Span("the loss was not finite")]
+    if not run.detects and batch in run.tally.resets:
+        return [Span(f"{RESET} it reset itself", palette.red | BOLD)]
     if not run.detects:
         return [Span("off: the runner resets at shifts" if not run.config.get("continual") else "none", palette.dim)]
     ratio, tau, warmup = run["ratio"][batch], run.tau(batch), run["warmup"][batch]

@@ -39,15 +39,16 @@ class BatchFacts(Panel):
         if "da_loss" in run.present:
             facts["DA loss"] = [Span(value("da_loss"))]
             facts["averages"] = [Span(f"short {value('short_avg')}, long {value('long_avg')}")]
-        if "em_loss" in run.present:
             facts["entropy"] = [Span(value("em_loss"))]
-        if "da_loss" in run.present or run["skipped"][batch]:
+        facts |= {name.lower(): [Span(number(values[batch]))] for name, values in run.own.items()}
+        if run.detects or "da_loss" in run.present or run["skipped"][batch] or batch in run.tally.resets:
             facts["detector"] = verdict(run, batch, palette)
         if steers := [f"τ {s.tau:g}" if s.tau else s.action for s in run.tally.steers if s.index == batch]:
             facts["steered"] = [Span(f"{STEER} {', '.join(steers)}, just before", palette.purple)]
+        indent = min(max(map(len, facts)) + 1, 20)
         for y, (name, spans) in enumerate(facts.items(), 1):
-            canvas.write(0, y, name, palette.dim)
-            canvas.write_spans(11, y, spans)
+            canvas.write(0, y, clipped(name, indent - 1), palette.dim)
+            canvas.write_spans(indent, y, spans)
 
 
 class Confusions(Panel):
