@@ -7,7 +7,8 @@ shift are trained until every single image's feature statistics look like the so
 import math
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 
 from datta_engine.methods.base import Method, Step, entropy
 from datta_engine.methods.detector import ShiftDetector
@@ -52,17 +53,23 @@ class DATTA(Method):
     # The fast backend replaces the rest.
 
     def configure_layers(self) -> None:
-        alpha = self.settings.alpha
         self._moments: list[Moments] = []
-        self._layers = replace_norms(self.model, SPATIAL_NORMS, lambda layer: MixedNorm(layer, alpha, self._moments))
+        self._layers = replace_norms(self.model, SPATIAL_NORMS, self.make_layer)
         self._goals: list[tuple[Tensor, Tensor]] = []
-        self.trainer = Trainer(affine_parameters(self.model, (MixedNorm,)), self.settings)
+        self.trainer = Trainer(self.trained_parameters(), self.settings)
+
+    def make_layer(self, layer: BatchNorm) -> MixedNorm:
+        return MixedNorm(layer, self.settings.alpha, self._moments)
+
+    def trained_parameters(self) -> list[nn.Parameter]:
+        return affine_parameters(self.model, (MixedNorm,))
 
     def measure(self, images: Tensor) -> Step:
         """Predict, and take the losses and their gradient."""
         self._moments.clear()
         logits, self.fresh = self.forward(images), False
         layer_losses = self._layer_losses()
+        self._moments.clear()  # so that no part of the graph outlives the step
         da_loss, em_loss = layer_losses.sum(), confident_entropy(logits, self.settings.theta)
         self.trainer.backward(da_loss + em_loss)
         return Step.of(logits, da_loss=da_loss, em_loss=em_loss, layer_losses=layer_losses)
@@ -80,6 +87,7 @@ class DATTA(Method):
     def renormalize(self, images: Tensor) -> None:
         """After `restore`, take the normalization from this batch without learning from it."""
         self.forward(images)
+        self._moments.clear()
         self.fresh = False
 
     def _layer_losses(self) -> Tensor:

@@ -39,6 +39,10 @@ class Norm(nn.Module):
     def normalize(self, x: Tensor) -> Tensor:
         return F.batch_norm(x, self.source_mean, self.source_var, self.weight, self.bias, eps=self.eps)
 
+    def scale_and_shift(self) -> tuple[Tensor | float, Tensor | float]:
+        """γ and β, or 1 and 0 for a layer without them."""
+        return 1.0 if self.weight is None else self.weight, 0.0 if self.bias is None else self.bias
+
 
 class BatchStatisticsNorm(Norm):
     def normalize(self, x: Tensor) -> Tensor:
@@ -69,12 +73,16 @@ class MixedNorm(Norm):
     def normalize(self, x: Tensor) -> Tensor:
         if self.mixed is None:
             self.mixed = self._mix(x.detach().float())
-        y = F.batch_norm(x, *self.mixed, self.weight, self.bias, eps=self.eps)
+        y = F.batch_norm(x, *self.mixed, *self.affine(*self.mixed), eps=self.eps)
         # A copy, because an in-place ReLU or `+=` further on would overwrite what the gradient needs.
         values = y.to(torch.float32, copy=True).reshape(len(y), self.channels, -1)
         mean = values.mean(2)
         self.moments.append(Moments(self, mean, (values - mean[..., None]).square().mean(2), values.shape[2]))
         return y
+
+    def affine(self, mean: Tensor, var: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        """The scale and shift that follow the normalization by these statistics."""
+        return self.weight, self.bias
 
     def _mix(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Equations 6 and 7. The batch's spread is taken about the mixed mean."""
@@ -123,6 +131,15 @@ def affine_parameters(model: nn.Module, kinds: tuple[type[nn.Module], ...]) -> l
     """The scales and shifts of the layers of these kinds."""
     layers = (layer for layer in model.modules() if isinstance(layer, kinds))
     return list(dict.fromkeys(parameter for layer in layers for parameter in layer.parameters(recurse=False)))
+
+
+def use_batch_statistics(model: nn.Module) -> list[nn.Parameter]:
+    """Put any BatchNorm layers on batch statistics. Returns the scales and shifts of all normalization layers."""
+    stateless = nn.GroupNorm, nn.LayerNorm
+    layers = list(model.modules())
+    if any(isinstance(layer, BatchNorm) for layer in layers) or not any(isinstance(x, stateless) for x in layers):
+        replace_norms(model, BATCH_NORMS, BatchStatisticsNorm)  # refuses a model with no normalization at all
+    return affine_parameters(model, (BatchStatisticsNorm, *stateless))
 
 
 def observed_copy(model: nn.Module) -> tuple[nn.Module, list[Moments]]:

@@ -1,0 +1,79 @@
+"""SAR (Niu et al., ICLR 2023): Tent on the confident images, toward minima that are flat.
+
+The gradient is taken a short step uphill from the weights, and applied to the weights themselves. A running loss
+that falls too low is read as a collapse onto one class, and the source's weights come back.
+"""
+
+import re
+
+import torch
+from torch import Tensor
+from torch.nn.utils import parameters_to_vector
+
+from datta_engine.methods.base import Method, Step, entropy
+from datta_engine.methods.layers import use_batch_statistics
+from datta_engine.methods.selection import entropy_limit, kept_any, mean_over
+from datta_engine.methods.trainer import Trainer
+
+_TOP = re.compile(r"(^|\.)(layer4|(blocks\.|encoder_layer_)(9|10|11)|encoder\.ln)\.|^(network\.)*norm\.")
+"""What stays frozen: a ResNet's fourth stage, and ViT-B's last three blocks and norm, in timm and torchvision."""
+
+
+class SAR(Method):
+    def configure(self) -> None:
+        affine = use_batch_statistics(self.model)
+        top = {parameter for name, parameter in self.model.named_parameters() if _TOP.search(name)}
+        self.trainer = Trainer([parameter for parameter in affine if parameter not in top], self.settings)
+        self.start = self._weights()
+        self.running_loss: float | None = None
+
+    def adapt(self, images: Tensor) -> Step:
+        logits = self.forward(images)
+        entropies, limit = entropy(logits), entropy_limit(self, logits)
+        kept = entropies < limit
+        self.trainer.backward(mean_over(entropies, kept))
+
+        weights = self._weights()
+        self._climb()
+        uphill = entropy(self.forward(images))
+        kept = kept & (uphill < limit)
+        loss = mean_over(uphill, kept)
+        self.trainer.backward(loss)
+        self._load(weights)
+
+        step = Step.of(logits, loss=loss, kept_share=kept.float().mean())
+        if not step.can_learn_from("loss"):
+            return step
+        self.trainer.update()  # with no image kept the gradient is 0, and the momentum still moves the weights
+        if kept_any(step):
+            new, old = step.signals["loss"], self.running_loss
+            self.running_loss = new if old is None else 0.9 * old + 0.1 * new
+        if self.running_loss is not None:
+            step.signals["running_loss"] = self.running_loss
+            step.reset = self.running_loss < self.settings.sar_recovery
+        if step.reset:  # the momentum stays, as it did for the published figures
+            self._load(self.start)
+            self.running_loss = None
+        return step
+
+    def reset(self) -> None:
+        self.trainer.reset()
+        self.running_loss = None
+
+    @torch.no_grad()
+    def _climb(self) -> None:
+        """Move along the gradient by the radius, or not at all if the gradient has overflowed."""
+        reached = [(parameter, parameter.grad) for parameter in self.trainer.parameters if parameter.grad is not None]
+        if reached:
+            gradient = parameters_to_vector(gradient for _, gradient in reached)
+            move = (gradient * (self.settings.sar_radius / (gradient.norm() + 1e-12))).nan_to_num(0)
+            for (parameter, _), part in zip(reached, move.split([p.numel() for p, _ in reached]), strict=True):
+                parameter.add_(part.view_as(parameter))
+
+    def _weights(self) -> list[Tensor]:
+        return [parameter.detach().clone() for parameter in self.trainer.parameters]
+
+    @torch.no_grad()
+    def _load(self, weights: list[Tensor]) -> None:
+        for parameter, weight in zip(self.trainer.parameters, weights, strict=True):
+            parameter.copy_(weight)
