@@ -11,9 +11,11 @@ import typer
 
 from datta_engine.errors import InputError
 from datta_tui import data
+from datta_tui.compare.command import compare
 from datta_tui.corrupt import corrupt
 from datta_tui.exits import reporting, signals_interrupt
 from datta_tui.options import Request, takes_experiment
+from datta_tui.sweep import sweep
 
 app = typer.Typer(
     add_completion=False,
@@ -119,6 +121,8 @@ def stats(request: Request) -> None:
         line(f"Targets for {len(targets.means)} layers, from {targets.origin}: {path}")
 
 
+app.command()(sweep)
+app.command()(compare)
 data.app.command()(corrupt)
 app.add_typer(data.app, name="data")
 

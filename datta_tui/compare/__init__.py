@@ -1,0 +1,1 @@
+"""`datta-tui compare`: a comparison as tables, data files and figures."""

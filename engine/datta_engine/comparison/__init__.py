@@ -1,0 +1,1 @@
+"""From run records to the numbers of tables and figures. Nothing that a record names is imported or run."""

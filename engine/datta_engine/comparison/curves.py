@@ -1,0 +1,79 @@
+"""The points of the figures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from datta_engine.comparison.estimates import Spread
+from datta_engine.comparison.groups import key_of
+from datta_engine.comparison.runs import Run
+from datta_engine.comparison.tables import Row, Table
+from datta_engine.errors import InputError
+from datta_engine.events import Batch
+from datta_engine.registry import is_datta
+
+Floats = NDArray[np.float64]
+_WINDOWS = ("short_window", "long_window")
+
+
+@dataclass(frozen=True)
+class DeltaStudy:
+    """Figure 9: protocols that differ only in how correlated the stream is."""
+
+    tables: list[Table]
+    lines: dict[str, dict[float | None, Spread]]
+    """By label, then by delta. None stands for i.i.d."""
+
+
+@dataclass(frozen=True)
+class DetectorStudy:
+    """Figure 10. Each line varies one thing, and its label gives the rest."""
+
+    table: Table
+    windows: dict[str, dict[tuple[int, int], Spread]]
+    taus: dict[str, dict[float, Spread]]
+
+
+def error_so_far(row: Row) -> tuple[Floats, Floats]:
+    """Places in the stream, counted in domains, and the seeds' mean error on all the images up to each."""
+    domains = len(row.domains)
+    places = np.linspace(0, domains, max(400, 4 * domains) + 1)[1:]
+    errors = np.mean([np.interp(places, *_so_far(run), left=np.nan) for run in row.runs], axis=0)
+    return places[~np.isnan(errors)], errors[~np.isnan(errors)]
+
+
+def _so_far(run: Run) -> tuple[Floats, Floats]:
+    counts = [(len(event.predictions), event.wrong or 0) for event in run.events() if isinstance(event, Batch)]
+    ends = np.cumsum([0, *(domain.samples for domain in run.summary.domains)])
+    if sum(size for size, _ in counts) != ends[-1]:
+        raise InputError(f"The events of {run.directory} are cut short. Copy the run again.")
+    seen, wrong = np.cumsum(counts, axis=0).T
+    return np.interp(seen, ends, np.arange(len(ends))), 100 * wrong / seen
+
+
+def delta_studies(tables: Sequence[Table]) -> list[DeltaStudy]:
+    families: dict[str, DeltaStudy] = {}
+    for table in tables:
+        if table.protocol["order"] in ("dirichlet", "iid"):
+            study = families.setdefault(key_of(table.protocol, without=("order", "delta")), DeltaStudy([], {}))
+            study.tables.append(table)
+            for row in table.rows:
+                if row.overall.error:
+                    study.lines.setdefault(row.label, {})[table.protocol["delta"]] = row.overall.error
+    return [study for study in families.values() if any(len(line.keys() - {None}) > 1 for line in study.lines.values())]
+
+
+def detector_study(table: Table) -> DetectorStudy | None:
+    windows: dict[str, dict[tuple[int, int], Spread]] = {}
+    taus: dict[str, dict[float, Spread]] = {}
+    for row in table.rows:
+        config, error = row.runs[0].config, row.overall.error
+        if error and is_datta(row.variant.method) and config.keys() >= {"tau", *_WINDOWS}:
+            pair = config["short_window"], config["long_window"]
+            windows.setdefault(row.variant.label(without=_WINDOWS), {})[pair] = error
+            taus.setdefault(row.variant.label(without=["tau"]), {})[config["tau"]] = error
+    windows = {label: line for label, line in windows.items() if len(line) > 1}
+    taus = {label: line for label, line in taus.items() if len(line) > 1}
+    return DetectorStudy(table, windows, taus) if windows or taus else None
