@@ -1,12 +1,14 @@
 """From a data set's preset, an experiment file and flags to settings."""
 
 import json
+import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from datta_engine.errors import InputError
+from datta_engine.errors import InputError, suggest
+from datta_engine.fields import fold
 from datta_engine.presets import preset_values
 from datta_engine.record import PROVENANCE, check_format
 from datta_engine.registry import is_datta
@@ -14,13 +16,27 @@ from datta_engine.settings import Settings, validate
 
 _PRESET_KEYS = ("dataset", "method", "continual", "model")
 _TARGET_KEYS = {"source_data", "source_stats"}
+_DEMO_BRINGS = {"model", "checkpoint", "mean", "std", "data_dir", "source_samples", *_TARGET_KEYS}
 
 
 def resolve(flags: Mapping[str, Any], config: Path | None = None, environment: Mapping[str, Any] = {}) -> Settings:
     """Merge the preset, the environment, the file and the flags. Each overrides the one before."""
-    from_file = _read(config) if config else {}
+    from_file = read_file(config) if config else {}
+    if from_file.keys() & {"grid", "cases"}:
+        raise InputError(f"{config} describes several runs. Start them with `datta-tui sweep {config}`.")
+    return merge(flags, {name: value for name, value in from_file.items() if name != "slurm"}, config, environment)
+
+
+def merge(
+    flags: Mapping[str, Any], from_file: Mapping[str, Any], config: Path | None, environment: Mapping[str, Any]
+) -> Settings:
+    """As `resolve`, for values that have been read from `config`."""
+    dropped: set[str] = set()
     if flags.keys() & _TARGET_KEYS:  # two ways to give one thing, so a flag for either overrides both
-        from_file = {name: value for name, value in from_file.items() if name not in _TARGET_KEYS}
+        dropped |= _TARGET_KEYS
+    if fold(flags.get("dataset")) == "demo" != fold(from_file.get("dataset", "demo")):  # a trial of another set's file
+        dropped |= _DEMO_BRINGS
+    from_file = {name: value for name, value in from_file.items() if name not in dropped}
     origins = {name: config for name in from_file if config and name not in flags}
     chosen = {**environment, **from_file, **flags}
     keys = validate(Settings, {name: chosen[name] for name in _PRESET_KEYS if name in chosen}, origins)
@@ -39,23 +55,49 @@ def rival_settings(settings: Settings, method: str) -> Settings:
     return resolve(shared | {"method": method, "thumbnails": 0})
 
 
-def _read(path: Path) -> dict[str, Any]:
-    """The settings in a TOML experiment file, or in a run's config.json."""
+def bundled() -> dict[str, Path]:
+    """The experiment files that come with the package, by name. A checkout has them at its root."""
+    package = Path(__file__).parent
+    folder = package / "configs" if (package / "configs").is_dir() else package.parents[1] / "configs"
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def find_file(given: Path) -> Path:
+    """The user's file, or else the bundled one of that name."""
+    path = given.expanduser()
+    if len(given.parts) != 1 or os.path.isfile(path):  # noqa: PTH113, as Path.is_file raises on too long a name
+        return path
+    name, files = given.name.lower().replace("_", "-").removesuffix(".toml"), bundled()
+    if name not in files:
+        raise InputError(
+            f"Cannot read {given}: there is no such file.{suggest(name, files)} "
+            f"Give an experiment file, or one of {', '.join(files)}."
+        )
+    return files[name]
+
+
+def read_file(path: Path) -> dict[str, Any]:
+    """The content of a TOML experiment file, or the settings in a run's config.json."""
     is_json = path.suffix.lower() == ".json"
     try:
-        text = path.expanduser().read_text(encoding="utf-8-sig")
+        text = find_file(path).read_text(encoding="utf-8-sig")
         content = json.loads(text) if is_json else tomllib.loads(text)
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Give --config an experiment file.") from None
+        raise InputError(f"Cannot read {path}: {error.strerror}. Give an experiment file.") from None
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except ValueError as error:
+    except (tomllib.TOMLDecodeError, json.JSONDecodeError) as error:
         raise InputError(f"{path} is not valid {'JSON' if is_json else 'TOML'}: {error}.") from None
     if not isinstance(content, dict):
         raise InputError(f"{path} holds no settings. Give --config a TOML file or a run's config.json.")
     if is_json and "format" in content:
         check_format(content["format"], path)
         content = {key: value for key, value in content.items() if key not in (*PROVENANCE, "out")}
+    return fold_keys(content, path)
+
+
+def fold_keys(content: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    """Spell a table's keys as the settings are, whatever their letter case and hyphens."""
     values: dict[str, Any] = {}
     for key, value in content.items():
         name = key.strip().lower().replace("-", "_")

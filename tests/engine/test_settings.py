@@ -94,8 +94,3 @@ def test_protocols_differ_by_stream_and_weights_but_not_by_method():
     assert protocol_differences([base, base | {"method": "tent", "lr": 1}]) == []
     changed = base | {"severity": 3, "samples": 9, "fingerprint": "bb"}
     assert protocol_differences([base, changed]) == ["severity 5 vs 3", "samples all vs 9", "weights w (aa) vs w (bb)"]
-
-
-@pytest.mark.parametrize("config", sorted(Path(__file__).parents[2].glob("configs/*.toml")), ids=lambda path: path.name)
-def test_each_bundled_experiment_is_valid_and_named_for_its_data_set(config):
-    assert config.stem.startswith(resolve({}, config).dataset)

@@ -1,0 +1,148 @@
+"""Submits a sweep's runs as a Slurm job array, and follows them in the queue."""
+
+import getpass
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import Generator, Iterator, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from time import sleep
+from typing import Any
+
+from datta_engine.errors import InputError
+from datta_engine.sweep import process
+from datta_engine.sweep.folder import JOB, Run
+from datta_engine.sweep.grid import Sweep
+from datta_engine.sweep.resources import Resources
+from datta_engine.sweep.status import Status
+
+SCRIPTS = ".slurm"
+_LONGEST_POLL_SECONDS = 30
+_PATIENCE = 10
+"""How many times in a row the controller may fail to answer a waiting sweep."""
+
+
+class Task:
+    """What one job does. Slurm may start it more than once, so it looks at the run's directory only then."""
+
+    def __init__(self) -> None:
+        self._child: subprocess.Popen[bytes] | None = None
+
+    def __call__(self, run: Run) -> None:
+        if run.completed:
+            return
+        cpus = os.environ.get("SLURM_CPUS_PER_TASK", "1")
+        # Slurm warns every process of the job before its time is up. The warning is for `checkpoint` alone.
+        self._child = process.start(
+            run, {"OMP_NUM_THREADS": cpus}, lambda: signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+        )
+        while self._child.poll() is None:  # `wait` would hold a lock that `checkpoint` needs
+            sleep(0.2)
+        if reason := process.failure(run, self._child.returncode):
+            raise RuntimeError(reason)
+
+    def checkpoint(self, run: Run) -> object:
+        """submitit calls this when the time is nearly up or the job is preempted, and then requeues the job."""
+        from submitit.helpers import DelayedSubmission
+
+        process.stop([self._child] if self._child else [])
+        return DelayedSubmission(Task(), run)
+
+
+def check_slurm(folder: Path) -> None:
+    if not find_spec("submitit"):
+        raise InputError('--slurm needs submitit. Install it with `pip install ".[slurm]"` in the checkout.')
+    if missing := [name for name in ("sbatch", "srun", "squeue") if not shutil.which(name)]:
+        raise InputError(f"--slurm needs Slurm's {missing[0]}, which is not on PATH. Run this on a login node.")
+    if {"%", "\\"} & set(str(folder)) or not str(folder).isprintable():
+        raise InputError(f"Slurm cannot write to {folder}: it has %, \\ or a control character. Choose another --out.")
+
+
+def _parameters(name: str, resources: Resources) -> dict[str, Any]:
+    gres = ":".join(filter(None, ["gpu", resources.gpu_type, str(resources.gpus)]))
+    return {
+        **resources.model_dump(include={"partition", "account", "qos", "constraint", "time", "setup"}),
+        "job_name": name,
+        "gres": gres if resources.gpus else None,
+        "cpus_per_task": resources.cpus,
+        "mem": resources.memory,
+        "array_parallelism": resources.parallelism,
+        "signal_delay_s": min(90, resources.time * 15),
+        "stderr_to_stdout": True,
+        "wckey": None,
+        "srun_args": ["--ntasks=1", f"--cpus-per-task={resources.cpus}"],  # srun does not inherit this in Slurm 22.05
+        "additional_parameters": {
+            key.lower().replace("-", "_"): value for key, value in resources.sbatch.items() if value is not False
+        },
+    }
+
+
+def submit(sweep: Sweep, runs: Sequence[Run], resources: Resources) -> Iterator[tuple[str, int]]:
+    """Yield each array's job number and size as it is accepted."""
+    from submitit import SlurmExecutor
+    from submitit.core.utils import FailedJobError
+
+    executor = SlurmExecutor(sweep.folder / SCRIPTS, max_num_timeout=resources.requeues)
+    executor.update_parameters(**_parameters(sweep.name, resources))
+    for first in range(0, len(runs), resources.array_size):
+        array = runs[first : first + resources.array_size]
+        new = [run for run in array if not run.directory.exists()]
+        for run in array:
+            run.claim()
+        try:
+            jobs = executor.map_array(Task(), array)
+        except FailedJobError as error:
+            for run in new:
+                shutil.rmtree(run.directory)
+            reason = "; ".join(line.removeprefix("sbatch: error: ") for line in str(error).strip().splitlines())
+            raise InputError(f"Slurm refused the jobs: {reason}. Check [slurm] and --slurm-option.") from None
+        for run, job in zip(array, jobs, strict=True):
+            (run.directory / JOB).write_text(job.job_id, encoding="utf-8")
+        yield jobs[0].job_id.partition("_")[0], len(array)
+
+
+def job_of(run: Run) -> str | None:
+    try:
+        return (run.directory / JOB).read_text(encoding="utf-8").strip()
+    except OSError:
+        return None
+
+
+def queued(runs: Sequence[Run]) -> dict[Path, str]:
+    """Slurm's word for the state of each run that it still holds, by directory."""
+    jobs = {job: run.directory for run in runs if (job := job_of(run))}
+    if not jobs or not shutil.which("squeue"):
+        return {}
+    # squeue answers where sacct has no database. The user's SQUEUE_ variables would hide jobs.
+    command = ["squeue", "--noheader", "--all", "--array", "--format=%i %T", f"--user={getpass.getuser()}"]
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
+    answer = subprocess.run(command, capture_output=True, text=True, env=environment, start_new_session=True)
+    if answer.returncode:
+        raise InputError(f"Cannot tell which runs Slurm still holds ({answer.stderr.strip()}). Try again later.")
+    rows = (line.strip().partition(" ") for line in answer.stdout.splitlines())
+    return {jobs[job]: state for job, _, state in rows if job in jobs}
+
+
+def _failure(run: Run) -> str | None:
+    if run.completed:
+        return None
+    return f"{run.trouble()} Slurm's own log is {run.directory.parent / SCRIPTS / f'{job_of(run)}_0_log.out'}."
+
+
+def follow(runs: Sequence[Run]) -> Generator[Status, None, None]:
+    """Yield how the runs stand until the last has left the queue."""
+    pause, silences = 0.5, 0
+    while runs:
+        try:
+            states, silences = queued(runs), 0
+        except InputError:
+            if (silences := silences + 1) == _PATIENCE:
+                raise
+        else:
+            ended = [(run, _failure(run)) for run in runs if run.directory not in states]
+            runs = [run for run in runs if run.directory in states]
+            yield Status([run for run in runs if states[run.directory] == "RUNNING"], ended)
+        if runs:
+            sleep(pause := min(pause * 1.1, _LONGEST_POLL_SECONDS))

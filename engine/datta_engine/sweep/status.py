@@ -1,0 +1,33 @@
+"""What a view is told about a sweep's progress, wherever the runs take place."""
+
+from dataclasses import dataclass
+
+from datta_engine.errors import InputError
+from datta_engine.reader import RecordReader
+from datta_engine.sweep.folder import Run
+from datta_engine.tally import Tally
+
+
+@dataclass(frozen=True)
+class Status:
+    running: list[Run]
+    ended: list[tuple[Run, str | None]]
+    """Since the last status. Each comes with the reason if it failed."""
+
+
+class Follower:
+    """Counts the images in a record that another process is writing."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._tally = run, Tally()
+        self._reader: RecordReader | None = None
+
+    def images(self) -> tuple[int, int | None]:
+        """Those done, and those planned once that is known."""
+        try:
+            self._reader = self._reader or RecordReader(self._run.directory)
+            for event in self._reader.read():
+                self._tally.add(event)
+        except InputError:  # there is no record yet
+            pass
+        return self._tally.images, self._tally.planned_images or None
