@@ -1,0 +1,47 @@
+"""CoTTA (Wang et al., "Continual Test-Time Domain Adaptation", CVPR 2022).
+
+The whole network learns to predict as its moving average does, and that teacher's logits are reported. Where the
+source model is unsure of a batch, they are averaged over random views. After each step a few weights, chosen at
+random, return to the source's.
+"""
+
+import torch
+from torch import Tensor
+
+from datta_engine.methods.augment import augment, generator_on
+from datta_engine.methods.base import Step
+from datta_engine.methods.layers import use_batch_statistics
+from datta_engine.methods.teacher import MeanTeacher, cross_entropy, frozen_copy, symmetric_cross_entropy
+from datta_engine.methods.trainer import Trainer
+
+
+class CoTTA(MeanTeacher):
+    def configure(self) -> None:
+        use_batch_statistics(self.model)
+        self.anchor, self.teacher = frozen_copy(self.model), frozen_copy(self.model)
+        self.trainer = Trainer(list(self.model.parameters()), self.settings)
+
+    def adapt(self, images: Tensor) -> Step:
+        confidence = self.forward(images, self.anchor).softmax(1).amax(1).mean()
+        unsure = bool(confidence < self.settings.cotta_confidence)
+        target = self._mean_over_views(images) if unsure else self.forward(images, self.teacher)
+        criterion = symmetric_cross_entropy if self.settings.cotta_symmetric else cross_entropy
+        loss = criterion(self.forward(images), target).mean()
+        self.trainer.backward(loss)
+        step = Step.of(target, loss=loss, source_confidence=confidence, augmented=float(unsure))
+        if step.can_learn_from("loss"):
+            self.update()
+            self._restore_some()
+        return step
+
+    def _mean_over_views(self, images: Tensor) -> Tensor:
+        """One pass a view, because each is normalized by its own statistics."""
+        views = (augment(images, self.rng) for _ in range(self.settings.cotta_views))
+        return torch.stack([self.forward(view, self.teacher) for view in views]).mean(0)
+
+    @torch.no_grad()
+    def _restore_some(self) -> None:
+        rng = generator_on(self.device, self.rng)
+        for weights, source in zip(self.model.parameters(), self.anchor.parameters(), strict=True):
+            chosen = torch.rand(weights.shape, generator=rng, device=self.device) < self.settings.cotta_restore
+            torch.where(chosen, source, weights, out=weights)

@@ -1,0 +1,69 @@
+"""ROID (Marsden et al., "Universal Test-time Adaptation through Weight Ensembling, Diversity Weighting, and Prior
+Correction", WACV 2024).
+
+Scales and shifts learn from the images whose predictions differ most from the recent mean, the more the surer they
+are: by a soft likelihood ratio, and by agreement with a random view. Each step ends with a pull toward the source's
+weights. The reported logits are scaled by the batch's smoothed class frequencies.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from datta_engine.methods.augment import augment
+from datta_engine.methods.base import Method, Step, entropy
+from datta_engine.methods.layers import use_batch_statistics
+from datta_engine.methods.teacher import pull, symmetric_cross_entropy
+from datta_engine.methods.trainer import Trainer
+
+_SHARPNESS = 3
+_BATCH_SHARE = 0.1
+
+
+class ROID(Method):
+    def configure(self) -> None:
+        self.trainer = Trainer(use_batch_statistics(self.model), self.settings)
+        self.source = [parameter.detach().clone() for parameter in self.trainer.parameters]
+        self.recent: Tensor | None = None
+        """The running mean prediction. It is uniform until the first update."""
+
+    def adapt(self, images: Tensor) -> Step:
+        logits = self.forward(images.clone())  # a model may overwrite its input
+        prior = logits.detach().softmax(1).mean(0)
+        recent = torch.full_like(prior, 1 / len(prior)) if self.recent is None else self.recent
+        kept, weights = select(logits.detach(), recent)
+        view_logits = self.forward(augment(images[kept], self.rng, light=True))
+        losses = soft_likelihood_ratio(logits[kept]) + symmetric_cross_entropy(view_logits, logits[kept])
+        loss = (weights * losses).sum() / self.settings.batch_size
+        self.trainer.backward(loss)
+
+        reported = logits.detach() * smoothed(prior, len(images)) if self.settings.roid_prior else logits
+        step = Step.of(reported, loss=loss, kept_share=len(kept) / len(images), top_class_share=prior.max())
+        if step.can_learn_from("loss"):
+            self.recent = recent.lerp(prior, _BATCH_SHARE)
+            self.trainer.update()
+            pull(self.trainer.parameters, self.source, self.settings.roid_pull)
+        return step
+
+
+def select(logits: Tensor, recent: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows to learn from, and their weights. Where all rows tie, as one does, the weights are NaN."""
+    diversity = _rescaled(1 - F.cosine_similarity(logits.softmax(1), recent[None]))
+    certainty = _rescaled(-entropy(logits))
+    kept = (~(diversity < diversity.mean())).nonzero().flatten()  # never empty, even with NaN
+    return kept, (_SHARPNESS * diversity * certainty).exp()[kept]
+
+
+def soft_likelihood_ratio(logits: Tensor) -> Tensor:
+    probabilities = logits.softmax(1).clamp(max=0.99)
+    return -(probabilities * (probabilities / (1 - probabilities) + 1e-5).log()).sum(1)
+
+
+def smoothed(prior: Tensor, count: int) -> Tensor:
+    """The mean prediction of `count` images, moved toward uniform, and the further the flatter it already is."""
+    smoothing = 1 / min(count, len(prior)) / prior.max()
+    return (prior + smoothing) / (1 + len(prior) * smoothing)
+
+
+def _rescaled(values: Tensor) -> Tensor:
+    return (values - values.min()) / (values.max() - values.min())

@@ -1,0 +1,154 @@
+"""RoTTA (Yuan et al., "Robust Test-Time Adaptation in Dynamic Scenarios", CVPR 2023).
+
+A teacher predicts with running statistics. A memory keeps recent, certain images, evenly over the predicted classes.
+Each time as many images have passed as the memory can hold, the statistics move toward the memory's, and the student's
+scales and shifts learn to predict on a random view of it what the teacher predicts on it as it is.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from statistics import fmean
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
+
+from datta_engine.methods.augment import augment
+from datta_engine.methods.base import Step
+from datta_engine.methods.layers import BATCH_NORMS, Norm, affine_parameters, replace_norms
+from datta_engine.methods.teacher import MeanTeacher, cross_entropy, frozen_copy
+from datta_engine.methods.trainer import Trainer
+
+
+class RobustNorm(Norm):
+    """Normalizes by running statistics. While `updating`, the batch first takes its share of them."""
+
+    mean: Tensor | None
+    var: Tensor | None
+
+    def __init__(self, layer: BatchNorm, share: float) -> None:
+        super().__init__(layer)
+        self.share, self.updating = share, True
+        for name, source in ("mean", self.source_mean), ("var", self.source_var):
+            self.register_buffer(name, None if source is None else source.clone())
+
+    def normalize(self, x: Tensor) -> Tensor:
+        if self.mean is None or self.var is None:  # the layer never kept statistics, and has always used the batch's
+            return F.batch_norm(x, None, None, self.weight, self.bias, training=True, eps=self.eps)
+        if not self.updating:
+            return F.batch_norm(x, self.mean, self.var, self.weight, self.bias, eps=self.eps)
+
+        values, per_channel = x.float(), (-1, *[1] * (x.ndim - 2))
+        batch_var, batch_mean = torch.var_mean(values, [0, *range(2, x.ndim)], correction=0)
+        mean, var = self.mean.lerp(batch_mean, self.share), self.var.lerp(batch_var, self.share)
+        finite = (mean + var).isfinite()
+        self.mean, self.var = mean.detach().where(finite, self.mean), var.detach().where(finite, self.var)
+        # By hand, because F.batch_norm passes no gradient through statistics that it is given.
+        scale = (var + self.eps).rsqrt() * (1 if self.weight is None else self.weight)
+        y = (values - mean.view(per_channel)) * scale.view(per_channel)
+        return (y if self.bias is None else y + self.bias.view(per_channel)).to(x.dtype)
+
+
+@dataclass
+class Entry:
+    label: int
+    uncertainty: float
+    arrival: int
+    """How many images came before it."""
+
+
+@dataclass
+class Memory:
+    """Row i of `images` belongs to entry i."""
+
+    images: Tensor
+    classes: int
+    entries: list[Entry] = field(default_factory=list)
+    seen: int = 0
+
+    def offer(self, images: Tensor, labels: list[int], uncertainties: list[float]) -> None:
+        """Each decision depends on the last, so they are made on numbers. The images then move in one copy."""
+        rows = {}
+        for row, (label, uncertainty) in enumerate(zip(labels, uncertainties, strict=True)):
+            newcomer = Entry(label, uncertainty, self.seen)
+            if (slot := self._slot_for(newcomer)) is not None:
+                self.entries[slot : slot + 1] = [newcomer]
+                rows[slot] = row
+            self.seen += 1
+        if rows:
+            self.images[list(rows)] = images[list(rows.values())]
+
+    def ages(self) -> list[int]:
+        return [self.seen - entry.arrival for entry in self.entries]
+
+    def _slot_for(self, newcomer: Entry) -> int | None:
+        counts, rivals = Counter(entry.label for entry in self.entries), {newcomer.label}
+        if counts[newcomer.label] < len(self.images) / self.classes:
+            if len(self.entries) < len(self.images):
+                return len(self.entries)
+            most = max(counts.values())
+            rivals = {label for label, count in counts.items() if count == most}
+        badness, *_, slot = max(
+            (self._badness(entry), entry.label, entry.arrival, slot)
+            for slot, entry in enumerate(self.entries)
+            if entry.label in rivals
+        )
+        return slot if badness > self._badness(newcomer) else None
+
+    def _badness(self, entry: Entry) -> float:
+        staleness = 1 / (1 + math.exp((entry.arrival - self.seen) / len(self.images)))
+        return staleness + entry.uncertainty / math.log(max(self.classes, 2))
+
+
+class RoTTA(MeanTeacher):
+    def configure(self) -> None:
+        stateless = nn.GroupNorm, nn.LayerNorm
+        has_batch_norm = any(isinstance(layer, BATCH_NORMS) for layer in self.model.modules())
+        if has_batch_norm or not affine_parameters(self.model, stateless):  # refuses a model with neither
+            replace_norms(self.model, BATCH_NORMS, lambda layer: RobustNorm(layer, self.settings.rotta_momentum))
+        self.teacher = frozen_copy(self.model)
+        self.trainer = Trainer(affine_parameters(self.model, (RobustNorm, *stateless)), self.settings)
+        self.memory: Memory | None = None
+
+    def adapt(self, images: Tensor) -> Step:
+        logits = self._teach(images, updating=False)
+        probabilities = logits.softmax(1)
+        step = Step.of(logits, uncertainties=-(probabilities * (probabilities + 1e-6).log()).sum(1))
+        uncertainties = step.signals.pop("uncertainties")
+        if not math.isfinite(sum(uncertainties)):
+            step.signals["skipped"] = True
+            return step
+
+        table, size = self.context.class_of_output, self.settings.memory_size
+        labels = step.predictions if table is None else table[step.predictions].tolist()
+        if self.memory is None or self.memory.images.shape[1:] != images.shape[1:]:  # two sizes make no batch
+            classes = logits.shape[1] if table is None else int(table.max())
+            self.memory = Memory(images.new_zeros(size, *images.shape[1:]), classes)
+        memory, start = self.memory, 0
+        while start < len(images):
+            part = slice(start, start + size - memory.seen % size)  # up to the next update
+            memory.offer(images[part], labels[part], uncertainties[part])
+            if memory.seen % size == 0:
+                self._learn_from(memory, step)
+            start = part.stop
+        step.signals["memory_classes"] = float(len({entry.label for entry in memory.entries}))
+        step.signals["memory_age"] = fmean(memory.ages())
+        return step
+
+    def _learn_from(self, memory: Memory, step: Step) -> None:
+        images = memory.images[: len(memory.entries)]
+        weights = (torch.tensor(memory.ages(), device=self.device) / -len(memory.images)).sigmoid()
+        target = self._teach(images, updating=True)
+        loss = (weights * cross_entropy(self.forward(augment(images, self.rng)), target)).mean()
+        self.trainer.backward(loss)
+        step.signals["loss"] = loss.item()
+        if step.can_learn_from("loss"):
+            self.update()
+
+    def _teach(self, images: Tensor, updating: bool) -> Tensor:
+        for layer in self.teacher.modules():
+            if isinstance(layer, RobustNorm):
+                layer.updating = updating
+        return self.forward(images, self.teacher)

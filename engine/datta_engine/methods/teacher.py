@@ -1,0 +1,48 @@
+"""A teacher that is the moving average of its student, and the losses by which the student follows it."""
+
+import copy
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from datta_engine.methods.base import Method
+from datta_engine.methods.trainer import Trainer
+
+
+class MeanTeacher(Method):
+    """A method whose `model` is the student. Subclasses set `teacher` and `trainer`."""
+
+    teacher: nn.Module
+    trainer: Trainer
+
+    def forward(self, images: Tensor, model: nn.Module | None = None) -> Tensor:
+        """A batch is used several times, so each pass gets a copy that the model is free to overwrite."""
+        return super().forward(images.clone(), model)
+
+    def update(self) -> None:
+        """Step the student, then move the teacher's parameters toward it. Their buffers stay apart."""
+        self.trainer.update()
+        pairs = zip(self.teacher.parameters(), self.model.parameters(), strict=True)
+        trained = [(own, student) for own, student in pairs if student.requires_grad]
+        pull([own for own, _ in trained], [student for _, student in trained], 1 - self.settings.teacher_momentum)
+
+
+def frozen_copy(model: nn.Module) -> nn.Module:
+    return copy.deepcopy(model).requires_grad_(False)
+
+
+@torch.no_grad()
+def pull(tensors: Sequence[Tensor], goals: Sequence[Tensor], share: float) -> None:
+    """Move each tensor this share of the way to its goal."""
+    if tensors:
+        torch._foreach_lerp_(list(tensors), list(goals), share)
+
+
+def cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
+    """For each row. The target is logits too, and gets a gradient if it requires one."""
+    return -(target.softmax(1) * logits.log_softmax(1)).sum(1)
+
+
+def symmetric_cross_entropy(first: Tensor, second: Tensor) -> Tensor:
+    return (cross_entropy(first, second) + cross_entropy(second, first)) / 2

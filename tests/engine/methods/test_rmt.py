@@ -1,0 +1,89 @@
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from datta_engine import InputError, adapt
+from datta_engine.methods.augment import augment
+from datta_engine.methods.context import Context, SourceData
+from datta_engine.methods.rmt import RMT, RampedTrainer, contrastive_loss
+from datta_engine.methods.teacher import symmetric_cross_entropy
+from datta_engine.settings import MethodSettings
+from helpers import images, tiny_net
+
+SOURCE, LABELS = images(12, seed=9), torch.arange(12) % 3
+
+
+def rmt(labels=LABELS, read=SOURCE.__getitem__, progress=lambda *_: None, **settings):
+    settings = MethodSettings(**{"precision": "fp32", "lr": 0.01, "batch_size": 12, "rmt_warmup": 0} | settings)
+    return RMT(tiny_net(3), settings, context=Context(SourceData(len(labels), read, labels), progress=progress))
+
+
+def test_the_contrastive_loss():
+    # Each vector has two partners at cosine 1, and three others at cosine 0.8.
+    triples = torch.tensor([[2.0, 0], [4, 3]]).expand(3, 2, 2)
+    assert contrastive_loss(triples).item() == pytest.approx(math.log(2 + 3 * math.exp(-2)), rel=1e-5)
+    # Two vectors agree and score ln(e¹⁰ + 1) − 5 each. The third is at right angles and scores ln 2.
+    triple = torch.tensor([[[1.0, 0]], [[1, 0]], [[0, 1]]])
+    assert contrastive_loss(triple).item() == pytest.approx((10 + math.log(2)) / 3, rel=1e-4)
+
+
+def test_prototypes_are_class_means_on_batch_statistics():
+    features = tiny_net(3).train()[:-1](SOURCE).detach()
+    torch.testing.assert_close(rmt().prototypes, features.view(4, 3, -1).mean(0))
+
+
+@torch.no_grad()
+def test_a_step_sums_three_losses_and_reports_both_networks():
+    method, batch = rmt(rmt_warmup=24, rmt_replay=0.5, seed=4), images()
+    view, target = augment(batch, torch.Generator().manual_seed(4)), method.teacher(batch)
+    features, view_features, logits = method.model[:-1](batch), method.model[:-1](view), method.model(batch)
+    nearest = F.cosine_similarity(features[:, None], method.prototypes, 2).argmax(1)
+    contrast = contrastive_loss(method.projector(torch.stack([method.prototypes[nearest], features, view_features])))
+    following = sum(symmetric_cross_entropy(method.model(each), target).mean() for each in (batch, view)) / 2
+    replay, projection = F.cross_entropy(method.model(SOURCE), LABELS), method.projector[0].weight.clone()
+    step = method.step(batch)
+    torch.testing.assert_close(step.logits, logits + target)
+    expected = {"loss": following + contrast + replay / 2, "contrastive_loss": contrast, "replay_loss": replay}
+    assert [step.signals[name] for name in expected] == pytest.approx([*map(float, expected.values())], rel=1e-5)
+    assert not torch.equal(method.projector[0].weight, projection)
+
+
+def test_the_warm_up_ramps_the_rate_once_and_a_reset_keeps_its_momentum(monkeypatch):
+    rates, reports = [], []
+    set_rate = RampedTrainer.set_rate
+    monkeypatch.setattr(RampedTrainer, "set_rate", lambda self, rate: rates.append(rate) or set_rate(self, rate))
+    method = rmt(rmt_warmup=59, progress=lambda *report: reports.append(report))
+    warm = method.model[0].weight.clone()
+    method.step(images())
+    method.reset()
+    assert rates == pytest.approx([0.0025, 0.005, 0.0075, 0.01])
+    assert reports[-1] == ("Warming up RMT", 3, 4)
+    assert torch.equal(method.model[0].weight, warm)
+    assert not torch.equal(warm, tiny_net(3)[0].weight)
+    assert method.trainer._optimizer.state[method.model[0].weight]["step"] == 4
+
+
+@pytest.mark.parametrize(("replay", "expected"), [(1, sorted([*range(12)] * 2)), (0, [])])
+def test_replay_goes_through_the_source_in_whole_passes(replay, expected):
+    read = []
+    method = rmt(read=lambda rows: read.extend(rows.tolist()) or SOURCE[rows], batch_size=8, rmt_replay=replay)
+    read.clear()
+    for _ in range(3):
+        method.step(images())
+    assert sorted(read) == expected
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [(LABELS % 2, "none for 1 of the model's 3, such as class 2"), (LABELS + 1, "label 3"), (LABELS[:0], "no source")],
+)
+def test_a_source_that_does_not_cover_the_classes_is_refused(labels, message):
+    with pytest.raises(InputError, match=message):
+        rmt(labels)
+
+
+def test_source_images_with_nan_are_refused():
+    with pytest.raises(InputError, match="not finite"):
+        adapt(tiny_net(3), "rmt", source_data=[(SOURCE * math.nan, LABELS)])
