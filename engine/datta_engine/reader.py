@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 
@@ -20,19 +20,36 @@ class _Tail:
 
     def __init__(self, path: Path) -> None:
         self.path, self.offset, self.size, self._lines = path, 0, 0, 0
+        self._last = b""
+        """The line that ends at `offset`."""
+
+    def rewritten(self) -> bool:
+        try:
+            with self.path.open("rb") as file:
+                return not self._find_place(file)
+        except OSError as error:
+            return isinstance(error, FileNotFoundError) and self.offset > 0
+
+    def _find_place(self, file: BinaryIO) -> bool:
+        """Go to `offset`, if the file still has the last line read there."""
+        file.seek(self.offset - len(self._last))
+        return file.read(len(self._last)) == self._last
 
     def read(self) -> list[StoredEvent]:
         # Opened anew each time: a network file system shows another machine's writes only then.
         with self.path.open("rb") as file:
             self.size = file.seek(0, 2)
-            file.seek(self.offset)
+            if not self._find_place(file):
+                self.size = self.offset
+                return []
             lines = (file.read(_CHUNK) + file.readline(_LONGEST_LINE)).split(b"\n")
         if len(unfinished := lines.pop()) >= _LONGEST_LINE:
             raise InputError(f"{self.path} has a line of over {_LONGEST_LINE >> 20} MB, so it is no run record.")
         events = []
         for line in lines:
             self._lines += 1
-            self.offset += len(line) + 1
+            self._last = line + b"\n"
+            self.offset += len(self._last)
             try:
                 events += [_decode(line)] if line.strip() else []
             except (msgspec.DecodeError, UnicodeError) as error:
@@ -56,6 +73,13 @@ class RecordReader:
             return self._events.read() + (self._pace.read() if self._pace.path.exists() else [])
         except OSError as error:
             raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+
+    def rewritten(self) -> bool:
+        """Whether what was read is no longer the start of the record, as when `--resume` has cut it back.
+
+        While that is so, `read` gives nothing more of that file. A new reader gives the record as it now is.
+        """
+        return self._events.rewritten() or self._pace.rewritten()
 
     @property
     def share_read(self) -> float:
