@@ -25,7 +25,7 @@ def caption(tables: Sequence[Table]) -> str:
 def headings(tables: Sequence[Table]) -> list[str]:
     """For each table, what sets it apart from the others."""
     apart = _apart(tables) or ["order"]
-    lists = {tuple(table.domains) for table in tables}
+    lists = {tuple(table.protocol["domains"]) for table in tables}
     counts_tell = len({len(names) for names in lists}) == len(lists)
 
     def phrase(protocol: Protocol, key: str) -> str:

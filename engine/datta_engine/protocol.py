@@ -33,7 +33,8 @@ def differing(protocols: Sequence[Protocol]) -> list[str]:
         values = [protocol[key] for protocol in protocols if key != "delta" or protocol[key] is not None]
         if key != "weights" and any(value != values[0] for value in values):
             keys.append(key)
-    return keys
+    # The stream, which is the domains as they were met, follows from the other keys, and is long.
+    return [key for key in keys if key != "stream"] or keys
 
 
 def spell(protocol: Protocol, key: str) -> tuple[str, str]:

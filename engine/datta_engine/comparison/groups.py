@@ -35,10 +35,12 @@ def _as_run(run: Run) -> Protocol:
     """With the domains and the number of images that the run met: two copies of a data set may differ in size."""
     protocol, domains = protocol_of(run.config), run.summary.domains
     del protocol["seed"]
-    if protocol["samples"] is None and protocol["schedule"] == "abrupt":  # elsewhere the seed may draw the lengths
-        sizes = [domain.samples for domain in domains]
-        protocol["samples"] = sizes[0] if len(set(sizes)) == 1 else sizes
-    return protocol | {"domains": [domain.name for domain in domains]}
+    names, sizes = [domain.name for domain in domains], [domain.samples for domain in domains]
+    if protocol["samples"] is None and len(set(sizes)) == 1:
+        protocol["samples"] = sizes[0]
+    elif protocol["samples"] is None and protocol["schedule"] == "abrupt":  # elsewhere the seed may draw the lengths
+        protocol["samples"] = sizes
+    return protocol | {"domains": protocol["domains"] or names, "stream": names}
 
 
 def _place(protocol: Protocol) -> tuple[object, ...]:

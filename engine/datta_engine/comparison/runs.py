@@ -49,6 +49,7 @@ class _Computed(Struct):
     order: str
     delta: Positive
     model: str = ""
+    domains: list[str] = []
     rounds: Count = 1
     tau: Positive = 1
     short_window: Count = 1

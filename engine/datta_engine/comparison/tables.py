@@ -67,7 +67,7 @@ class Table:
 
     @property
     def domains(self) -> list[str]:
-        return self.protocol["domains"]
+        return self.protocol["stream"]
 
     @property
     def runs(self) -> list[Run]:

@@ -19,6 +19,7 @@ MOST_RUNS = 20_000
 _LONGEST_NAME = 120
 _SELECTORS = ("dataset", "method")
 """The rest of a case is written for its value of these, so a flag for one of them chooses among the cases."""
+_TABLES = ("[grid]", "[[cases]]", "[slurm]")
 _FOLDERS = {"data_dir": "data", "model_dir": "models"}
 
 Axes = dict[str, list[Any]]
@@ -48,6 +49,7 @@ def read_sweep(config: Path, flags: Mapping[str, Any], environment: Mapping[str,
     cases = _cases(shared.pop("grid", {}), shared.pop("cases", [{}]), config)
     out = flags.get("out", shared.pop("out", None))
     flags = {key: value for key, value in flags.items() if key != "out"}
+    _check_shared(shared, config)
     varied = _varied(cases)
 
     cases = [{key: [value] for key, value in shared.items()} | case for case in cases]
@@ -68,6 +70,16 @@ def read_sweep(config: Path, flags: Mapping[str, Any], environment: Mapping[str,
     trial = "-demo" * ("dataset" in flags and settings.dataset == "demo")
     folder = validate(Settings, {"out": out}).out or absolute(Path("runs", name + trial))
     return Sweep(name, folder, _named(list(found.values())), frozenset(varied), slurm)
+
+
+def _check_shared(shared: Mapping[str, Any], config: Path) -> None:
+    """Name the two slips that the settings' own messages would not explain."""
+    for key, value in shared.items():
+        field = Settings.model_fields.get(key)
+        if not field and isinstance(value, dict | list) and not suggest(key, Settings.model_fields):
+            raise InputError(f"There is no setting or table {key!r} in {config}.{suggest(f'[{key}]', _TABLES)}")
+        if field and isinstance(value, list) and "tuple" not in str(field.annotation):
+            raise InputError(f"{key} in {config} is a list. Move it under [grid] to make a run of each value.")
 
 
 def _table(content: object, title: str, config: Path) -> dict[str, Any]:
@@ -155,7 +167,7 @@ def _named(runs: list[tuple[Settings, list[str]]]) -> list[Point]:
 
 def _name(settings: Settings, keys: list[str]) -> str:
     words = []
-    for key in keys or ["method"]:
+    for key in keys:
         value, label = getattr(settings, key), key.replace("_", "-")
         if key in _SELECTORS:
             words.append(short_name(value))
@@ -165,7 +177,7 @@ def _name(settings: Settings, keys: list[str]) -> str:
             words += [f"{option}-{_text(setting)}" for option, setting in value.items()]
         elif value is not None:
             words.append(f"{label}-{_text(value)}")
-    return "_".join(filter(None, map(_safe, words)))[:_LONGEST_NAME] or "run"
+    return "_".join(filter(None, map(_safe, words)))[:_LONGEST_NAME] or _safe(short_name(settings.method)) or "run"
 
 
 def _text(value: object) -> str:

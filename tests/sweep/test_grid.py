@@ -1,0 +1,170 @@
+"""Sweep files, and the bundled ones."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from datta_engine.config import bundled, read_file, resolve
+from datta_engine.sweep.folder import REQUEST, place
+from datta_engine.sweep.grid import read_sweep
+from datta_engine.sweep.resources import read_resources
+from helpers import cifar_folder, cli, refusal, run
+
+SWEEPS = {
+    **{"non-iid": 288, "continual": 144, "table-6": 66, "table-7": 90, "table-8": 45},
+    **{"figure-9": 180, "figure-10": 78, "tuning": 54},
+}
+CASES = """
+samples = 40
+[grid]
+seed = [0, 1]
+[[cases]]
+method = "tent"
+grid.lr = [0.1, 0.2]
+[[cases]]
+method = "datta"
+short-window = 1
+seed = 5
+"""
+
+
+def file(text):
+    Path("s.toml").write_bytes(text.encode())
+    return Path("s.toml")
+
+
+def names(text, **flags):
+    return [point.name for point in read_sweep(file(text), flags).points]
+
+
+def test_cases_are_crossed_with_the_grid_and_override_it():
+    points = read_sweep(file(CASES), {}).points
+    assert [point.name for point in points] == [
+        *("tent_lr-0.1_seed-0", "tent_lr-0.1_seed-1", "tent_lr-0.2_seed-0", "tent_lr-0.2_seed-1"),
+        "datta_short-window-1_seed-5",
+    ]
+    assert points[3].settings == resolve({"samples": 40, "method": "tent", "lr": 0.2, "seed": 1})
+
+
+def test_a_flag_collapses_an_axis_and_one_for_the_method_chooses_cases():
+    assert names(CASES, seed="7", lr="1") == ["tent_lr-1_seed-7", "datta_short-window-1_seed-7"]
+    assert names(CASES, method="DATTA") == ["datta_short-window-1_seed-5"]
+    assert len(names(CASES, method="source")) == 5
+
+
+def test_identical_runs_are_merged():
+    assert names('[grid]\nmethod = ["tent", "Tent"]\nlr = [0.001, 1e-3, "0.001"]') == ["tent_lr-0.001"]
+
+
+def test_a_file_saved_on_windows_in_another_spelling_is_the_same_sweep():
+    other = "\ufeff" + CASES.title().replace("-", "_").replace("\n", "\r\n")
+    assert read_sweep(file(other), {}) == read_sweep(file(CASES), {})
+
+
+def test_names_are_safe_and_directories_distinct_whatever_the_values():
+    text = f'[grid]\noptions = ["a=../$(x) ;y", "a=X\'Y", "a=é", "a=è", "a={"z" * 300}"]'
+    runs, _ = place(read_sweep(file(text), {}))
+    assert len({run.name.lower() for run in runs}) == 5
+    assert all(re.fullmatch(r"\w[\w.+-]{0,130}", run.name, re.ASCII) for run in runs)
+    assert {run.directory.parent for run in runs} == {Path("runs/s").absolute()}
+
+
+def test_paths_name_a_run_only_where_nothing_else_does():
+    assert names('[grid]\ncheckpoint = ["x/a.pt", "x/b.pt"]') == ["checkpoint-a.pt", "checkpoint-b.pt"]
+    assert names('cases = [{seed = 0, checkpoint = "a.pt"}, {seed = 1, checkpoint = "b.pt"}]') == ["seed-0", "seed-1"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[grid]\nseeds = [0]", "Did you mean seed?"),
+        ("[grids]\nseed = [0]", "Did you mean [grid]?"),
+        ("seed = [0, 1]", "Move it under [grid]"),
+        ("[grid]\nseed = 0", "must be a list"),
+        ("[grid]\nseed = []", "at least one"),
+        ("[grid]\nseed = [0]\nSeed = [1]", "sets seed twice"),
+        ("[grid]\nout = ['a']", "out cannot vary"),
+        ("grid = 3", "must be a table"),
+        ("[cases]\nseed = 1", "double brackets"),
+        ("[[cases]]\nseed = 1\ngrid.seed = [2]", "sets seed twice"),
+        ("[grid]\nseverity = [5, 6]", "--severity in s.toml cannot be 6"),
+        ("[grid]\nshort-window = [1, 9]", "--short-window (9)"),
+        ("[grid]\nsamples = [40, 999999]", "samples-999999 cannot run"),
+        ("[grid]\ndomains = ['fog', 'fgo']", "Did you mean fog?"),
+        ("[grid]\nmodel = ['demo', 'deom']", "Did you mean demo?"),
+        ("[grid]\nmodel = ['demo', 'no.py:net']", "There is no file"),
+        ("[grid]\ndevice = ['cpu', 'cuda:99']", "There is no device"),
+        ("[grid]\ndataset = ['demo', 'cifar10-c']", "CIFAR-10-C was not found"),
+        ("source-data = 'nowhere'", "There are no images in"),
+        ("[slurm]\ngpu = 1", "Did you mean gpus?"),
+        ("[slurm]\ntime = '4:00'", "HOURS:MINUTES:SECONDS"),
+        ("[slurm]\nmemory = 16", "a unit"),
+        ('[slurm]\npartition = "a\\nb"', "one line"),
+        ("[grid]\n" + "".join(f"{key} = {[*range(1, 1000)]}\n" for key in ("seed", "lr", "tau", "delta")), "20,000"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_fault_anywhere_in_the_file_starts_nothing(text, cause):
+    assert cause in refusal("sweep", file(text))
+
+
+def test_missing_source_images_are_found_before_the_first_run(offline):
+    text = f"dataset = 'cifar10-c'\ndata-dir = '{cifar_folder()}'\ndomains = 'fog'\ngrid.method = ['tent', 'eata']"
+    assert "eata needs clean images" in refusal("sweep", file(text))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["sweep"], "table-7"),
+        (["sweep", "tabel-7"], "Did you mean table-7?"),
+        (["sweep", "table-7", "--wait"], "Add --slurm"),
+        (["run", "--config", "table-7"], "datta-tui sweep table-7"),
+    ],
+)
+def test_wrong_usage_names_the_remedy(arguments, cause):
+    assert cause in refusal(*arguments)
+
+
+@pytest.mark.parametrize(("time", "minutes"), [("90", 90), ("'1:30:01'", 91), ("04:00:00", 240), ("'2-12'", 3600)])
+def test_time_is_read_as_slurm_reads_it(time, minutes):
+    assert read_resources(read_sweep(file(f"[slurm]\nTime = {time}"), {}).slurm, []).time == minutes
+
+
+def test_a_dry_run_lists_the_runs_and_writes_nothing():
+    result = cli("sweep", file(CASES), "--dry-run")
+    assert (result.exit_code, result.stdout.count("  to do  ")) == (0, 5)
+    assert not Path("runs").exists()
+
+
+def test_a_file_of_the_users_wins_over_the_bundled_one():
+    assert resolve({}, Path("CIFAR10_C")).model == "wrn-28-10"
+    Path("cifar10-c.toml").write_text("seed = 3")
+    assert resolve({}, Path("cifar10-c.toml")).seed == 3
+
+
+@pytest.mark.parametrize("name", sorted(bundled().keys() - SWEEPS))
+def test_each_bundled_single_run_is_named_for_its_data_set_and_can_be_tried_on_the_demo(name):
+    assert name.startswith(resolve({}, Path(name)).dataset)
+    assert resolve({"dataset": "demo"}, Path(name)).model == "demo"
+
+
+@pytest.mark.parametrize("name", SWEEPS)
+def test_each_bundled_sweep_resolves_and_runs_on_the_demo(name):
+    sweep = read_sweep(Path(name), {})
+    assert len(sweep.points) == len({point.name for point in sweep.points}) == SWEEPS[name]
+    assert read_resources(sweep.slurm, []).gpus == 1
+    assert cli("sweep", name, "--dataset", "demo", "--samples", 80, "--dry-run").exit_code == 0
+
+    runs, _ = place(read_sweep(Path(name), {"dataset": "demo", "samples": 8, "domains": "contrast", "method": "datta"}))
+    runs[-1].claim()
+    run(**read_file(runs[-1].directory / REQUEST), out=runs[-1].directory)
+    assert runs[-1].completed
+
+
+def test_one_data_set_of_a_bundled_sweep_keeps_its_own_files():
+    points = read_sweep(Path("table-6"), {"dataset": "cifar100-c", "model_dir": "/m"}, {"data_dir": "/d"}).points
+    assert {point.settings.checkpoint for point in points} == {Path("/m/resnet-18-cifar100.pt")}
+    assert {point.settings.source_data for point in points} == {None, Path("/d")}
+    assert {point.settings.lr for point in points if point.settings.method == "datta"} == {1e-5}

@@ -1,0 +1,88 @@
+"""Sweeps on the Slurm that .ci/slurm starts. No other cluster is ever sent a job."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from waiting import until
+
+from datta_engine.sweep import slurm
+from helpers import cli, model_file, read_json, refusal
+
+SHARED = "domains = 'contrast'\nsamples = 40\nmethod = 'source'\n"
+
+
+def ask(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+
+
+@pytest.fixture
+def cluster():
+    if not os.environ.get("DATTA_TEST_SLURM"):
+        pytest.skip("no test Slurm answers: start pytest through .ci/slurm")
+    assert ask("sinfo", "--noheader", "--format=%R") == ["main"]
+    yield
+    ask("scancel", "--name=s")
+
+
+def queue(columns="%i"):
+    return ask("squeue", "--noheader", "--array", "--name=s", f"--format={columns}")
+
+
+def test_an_array_is_submitted_once_and_its_failure_reported(cluster):
+    good, bad = model_file(), model_file(body="raise OSError('no weights')", name="bad.py")
+    Path("s.toml").write_text(
+        f"{SHARED}grid.model = ['{good}', '{bad}']\n[slurm]\npartition = 'main'\ngpus = 1\ncpus = 2\n"
+        "memory = '2 GB'\ntime = '0:30:00'\nparallelism = 2\nsetup = 'touch set-up'\nsbatch.hold = true"
+    )
+    out = Path("it's a $(touch oops) folder")
+    command = ["sweep", "s.toml", "--out", out]
+    assert "Submitted 2 runs" in cli(*command, "--slurm").stdout
+    assert queue("%P,%l,%c,%m,%b") in (["main,30:00,2,2G,gres:gpu:1"] * 2, ["main,30:00,2,2G,gres/gpu:1"] * 2)
+    jobs = queue()
+    for flags in ["--slurm"], []:
+        assert "2 on Slurm, 0 to do" in cli(*command, *flags).stdout
+    assert queue() == jobs
+
+    ask("scontrol", "release", ",".join(jobs))
+    result = cli(*command, "--slurm", "--wait")
+    assert result.exit_code == 1
+    assert "1 of 2 runs done" in result.stdout
+    assert "model-bad.py-build failed" in result.stderr
+    assert "no weights" in result.stderr
+    assert read_json(out / "model-net.py-build/config.json")["device_name"] == "CPU, 2 threads"
+    assert (Path("set-up").exists(), Path("oops").exists()) == (True, False)
+    assert "Submitted 1 run " in cli(*command, "--slurm").stdout
+
+
+def test_a_job_that_is_warned_of_its_end_is_requeued_and_completes(cluster):
+    hang = "os.path.exists('warned') or (open('loading', 'w'), time.sleep(200))"
+    Path("s.toml").write_text(f"{SHARED}model = '{model_file(body=f'import os, time; {hang}; return tiny_net()')}'")
+    cli("sweep", "s.toml", "--slurm")
+    (job,) = queue()
+    until(Path("loading").exists)
+    Path("warned").touch()
+    ask("scancel", "--signal=USR2", job)
+    until(lambda: queue("%T") == ["PENDING"])
+    ask("scontrol", "update", f"JobId={job}", "StartTime=now+2")
+    result = cli("sweep", "s.toml", "--slurm", "--wait")
+    assert (result.exit_code, "Submitted" in result.stdout) == (0, False), result.output
+    assert read_json("runs/s/source/summary.json")["status"] == "completed"
+
+
+def test_a_large_sweep_becomes_several_arrays_and_a_refusal_leaves_no_run(cluster):
+    Path("s.toml").write_text(f"{SHARED}grid.seed = [0, 1, 2]\nslurm = {{array-size = 2, sbatch.hold = true}}")
+    result = cli("sweep", "s.toml", "--slurm", "--slurm-option", "partition=absent")
+    assert (result.exit_code, "invalid partition" in result.stderr) == (2, True)
+    assert not list(Path("runs/s").glob("seed-*"))
+    assert cli("sweep", "s.toml", "--slurm").stdout.count("Submitted") == 2
+    assert len(queue()) == 3
+    assert cli("sweep", "s.toml", "--slurm", "--out", "100%j").exit_code == 2
+
+
+def test_without_submitit_or_slurm_the_message_says_what_is_missing(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert "sbatch" in refusal("sweep", "table-7", "--slurm")
+    monkeypatch.setattr(slurm, "find_spec", lambda name: None)
+    assert '".[slurm]"' in refusal("sweep", "table-7", "--slurm")
