@@ -123,9 +123,11 @@ def test_rows_are_labelled_by_the_settings_that_differ_and_matter():
 
 
 def test_own_methods_are_told_apart_by_file_and_options_and_never_imported():
-    Path("a.py").write_text("raise SystemExit('imported')")
-    record("a.py:Mine", options={"k": 1})
-    record("a.py:Mine", options={"k": 2})
+    Path("a.py").write_text("open('imported', 'w')")
+    record("a.py:Mine", options={"k": 1}, model="a.py:build")
+    record("a.py:Mine", options={"k": 2}, model="a.py:build")
+    printed("--out", "out")
+    assert not Path("imported").exists()
     assert labels() == [["Mine options.k=1", "Mine options.k=2"]]
     record("tent", config={"method": "/b.py:Mine", "a later key": 1})
     assert "/b.py:Mine" in labels()[0]
@@ -219,6 +221,7 @@ def test_the_published_figure_stands_beside_the_same_experiment(changes, figure)
         *({"config": {"weights": "wrn-28-10 with mine.pt"}}, {"config": {"schedule": "gradual"}}),
         *({"summary": {"steered": True}}, {"mean": "0.5,0.5,0.5", "std": "1,1,1"}),
         imagenet(50) | {"order": "dirichlet"},
+        imagenet(18) | {"method": "note"},
     ],
     ids=str,
 )
@@ -334,7 +337,10 @@ def test_names_stay_plain_text_in_every_format(monkeypatch):
     assert r"a\textbar{}b{*}\textless{}i\textgreater{} & \$\textbackslash{}x\$\_\%\&\# \\" in files[".tex"]
     assert ",'=1+1," in files[".csv"]
     assert json.loads(files[".json"])["tables"][0]["protocol"]["stream"] == names
-    assert Path("out/errors.png").is_file()
+    assert Path("out/errors.png").is_file()  # as mathematics, these names would not parse
+    figure = dict(figures(compare([SWEEP])))["errors"]
+    assert [text.get_text() for text in figure.legends[0].texts] == ["_$^$"]
+    assert [tick.get_text() for tick in figure.axes[1].get_xticklabels()] == ["[/b]?[2J", *names[1:]]
 
 
 def test_the_running_error_counts_all_images_so_far():

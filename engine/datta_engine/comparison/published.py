@@ -44,8 +44,9 @@ _IID = {
     "datta": (20.0, 31.2, 65.3),
 }
 _RESNET_18 = ("imagenet-c", "torchvision:resnet18.IMAGENET1K_V1")
-_TABLE_6 = {"source": (85.4, 85.4), "note": (80.6, 70.3), "datta": (72.0, 69.3)}
-"""Non-i.i.d. and i.i.d. The weights behind its CIFAR columns are not published, so no run can match those."""
+_TABLE_6 = {"source": (85.4, 85.4), "datta": (72.0, 69.3)}
+"""Non-i.i.d. and i.i.d. No run can match the rest of the table: the weights behind its CIFAR columns are not
+published, and NOTE's authors train their network with its layers in place."""
 
 
 def published(run: Run) -> Published | None:
