@@ -2,8 +2,8 @@
 
 import shlex
 import sys
-from collections.abc import Generator, Sequence
-from contextlib import closing, nullcontext
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
@@ -100,6 +100,15 @@ def _outcome(run: Run, failure: str | None) -> str:
     return "completed" if error is None else f"error {error:.2f}%"
 
 
+@contextmanager
+def _parting(farewell: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        say(farewell)
+        raise
+
+
 def _show(statuses: Generator[Status, None, None], total: int, farewell: str) -> list[tuple[Run, str]]:
     """Follow the runs to their end, and return those that failed."""
     console = plain_console(sys.stdout)
@@ -107,28 +116,24 @@ def _show(statuses: Generator[Status, None, None], total: int, farewell: str) ->
     bars = Progress(*columns, console=console, transient=True, refresh_per_second=2)
     overall, ended, failed = bars.add_task("runs", total=total), 0, []
     shown: dict[str, tuple[TaskID, Follower]] = {}
-    with closing(statuses), bars if console.is_terminal else nullcontext():
-        try:
-            for status in statuses:
-                for run, failure in status.ended:
-                    ended += 1
-                    failed += [(run, failure)] if failure else []
-                    text = f"[{ended}/{total}] {run.name}: {_outcome(run, failure)}"
-                    console.print(Text(printable(text)), soft_wrap=True)
-                bars.update(overall, completed=ended)
-                for name in shown.keys() - {run.name for run in status.running}:
-                    bars.remove_task(shown.pop(name)[0])
-                for run in status.running:
-                    if run.name not in shown:
-                        shown[run.name] = bars.add_task(printable(run.name), total=None, visible=False), Follower(run)
-                        if not console.is_terminal:
-                            line(f"started {run.name}")
-                for bar, follower in list(shown.values())[: _MOST_BARS * console.is_terminal]:
-                    done, planned = follower.images()
-                    bars.update(bar, completed=done, total=planned, visible=True)
-        except KeyboardInterrupt:
-            say(farewell)
-            raise
+    with closing(statuses), _parting(farewell), bars if console.is_terminal else nullcontext():
+        for status in statuses:
+            for run, failure in status.ended:
+                ended += 1
+                failed += [(run, failure)] if failure else []
+                text = f"[{ended}/{total}] {run.name}: {_outcome(run, failure)}"
+                console.print(Text(printable(text)), soft_wrap=True)
+            bars.update(overall, completed=ended)
+            for name in shown.keys() - {run.name for run in status.running}:
+                bars.remove_task(shown.pop(name)[0])
+            for run in status.running:
+                if run.name not in shown:
+                    shown[run.name] = bars.add_task(printable(run.name), total=None, visible=False), Follower(run)
+                    if not console.is_terminal:
+                        line(f"started {run.name}")
+            for bar, follower in list(shown.values())[: _MOST_BARS * console.is_terminal]:
+                done, planned = follower.images()
+                bars.update(bar, completed=done, total=planned, visible=True)
     return failed
 
 

@@ -17,7 +17,7 @@ def main(directory):
     (directory / "config.json").write_text(json.dumps(seen | {"pid": os.getpid()}))
     if seed == FAILS_ONCE and not Path("failed").exists():
         Path("failed").touch()
-        sys.exit("The disk is on fire.")
+        sys.exit("The [/b]disk is on fire.\x1b[2J")
     if seed == IS_KILLED:
         os.kill(os.getpid(), signal.SIGKILL)
     if HANGS <= seed < MEETS:

@@ -5,16 +5,20 @@ from pathlib import Path
 
 import pytest
 
+from datta_engine.comparison.tables import compare
 from datta_engine.config import bundled, read_file, resolve
+from datta_engine.sweep import grid
 from datta_engine.sweep.folder import REQUEST, place
 from datta_engine.sweep.grid import read_sweep
 from datta_engine.sweep.resources import read_resources
 from helpers import cifar_folder, cli, refusal, run
 
 SWEEPS = {
-    **{"non-iid": 288, "continual": 144, "table-6": 66, "table-7": 90, "table-8": 45},
+    **{"non-iid": 288, "continual": 144, "table-6": 66, "table-7": 99, "table-8": 45},
     **{"figure-9": 180, "figure-10": 78, "tuning": 54},
 }
+TINY = {"dataset": "demo", "domains": "contrast", "samples": 4, "seed": 0}
+TINY |= {"source_samples": 40, "rmt_warmup": 40, "memo_views": 2}
 CASES = """
 samples = 40
 [grid]
@@ -101,12 +105,18 @@ def test_paths_name_a_run_only_where_nothing_else_does():
         ("[slurm]\ntime = '4:00'", "HOURS:MINUTES:SECONDS"),
         ("[slurm]\nmemory = 16", "a unit"),
         ('[slurm]\npartition = "a\\nb"', "one line"),
-        ("[grid]\n" + "".join(f"{key} = {[*range(1, 1000)]}\n" for key in ("seed", "lr", "tau", "delta")), "20,000"),
+        ("[slurm.sbatch]\narray = '0-3'", "leave array to the sweep"),
     ],
     ids=lambda value: value[:30],
 )
 def test_a_fault_anywhere_in_the_file_starts_nothing(text, cause):
     assert cause in refusal("sweep", file(text))
+
+
+def test_a_grid_beyond_the_limit_is_refused_before_any_run_is_resolved(monkeypatch):
+    monkeypatch.setattr(grid, "merge", None)
+    text = "[grid]\n" + "".join(f"{key} = {[*range(1, 1000)]}\n" for key in ("seed", "lr", "tau", "delta"))
+    assert "more than 20,000 runs" in refusal("sweep", file(text))
 
 
 def test_missing_source_images_are_found_before_the_first_run(offline):
@@ -147,7 +157,7 @@ def test_a_file_of_the_users_wins_over_the_bundled_one():
 @pytest.mark.parametrize("name", sorted(bundled().keys() - SWEEPS))
 def test_each_bundled_single_run_is_named_for_its_data_set_and_can_be_tried_on_the_demo(name):
     assert name.startswith(resolve({}, Path(name)).dataset)
-    assert resolve({"dataset": "demo"}, Path(name)).model == "demo"
+    assert cli("run", "--config", name, "--dataset", "demo", "--domains", "fog", "--samples", 8).exit_code == 0
 
 
 @pytest.mark.parametrize("name", SWEEPS)
@@ -157,10 +167,20 @@ def test_each_bundled_sweep_resolves_and_runs_on_the_demo(name):
     assert read_resources(sweep.slurm, []).gpus == 1
     assert cli("sweep", name, "--dataset", "demo", "--samples", 80, "--dry-run").exit_code == 0
 
-    runs, _ = place(read_sweep(Path(name), {"dataset": "demo", "samples": 8, "domains": "contrast", "method": "datta"}))
-    runs[-1].claim()
-    run(**read_file(runs[-1].directory / REQUEST), out=runs[-1].directory)
-    assert runs[-1].completed
+    runs, _ = place(read_sweep(Path(name), TINY))
+    methods = {member.settings.method: member for member in runs}
+    for member in {member.name: member for member in (runs[0], *methods.values())}.values():
+        member.claim()
+        run(**read_file(member.directory / REQUEST), out=member.directory)
+    rows = [row for table in compare([Path(f"runs/{name}-demo")]).tables for row in table.rows]
+    assert {row.variant.method for row in rows} == methods.keys()
+
+
+@pytest.mark.parametrize("name", ["table-6", "table-7"])
+def test_on_iid_streams_note_has_its_iid_form_and_that_forms_rate(name):
+    runs = [point.settings for point in read_sweep(Path(name), {}).points if point.settings.method == "note"]
+    assert {(run.note_iid, run.lr) for run in runs if run.order == "iid"} == {(True, 1e-3)}
+    assert {(run.note_iid, run.lr) for run in runs if run.order != "iid"} <= {(False, 1e-4)}
 
 
 def test_one_data_set_of_a_bundled_sweep_keeps_its_own_files():

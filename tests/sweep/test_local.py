@@ -53,8 +53,8 @@ def test_a_failure_is_named_and_the_next_call_does_only_that_run(stand_in):
     result = sweep([FAILS_ONCE, 1])
     assert result.exit_code == 1
     assert "[2/2] seed-1: error 1.00%" in result.stdout
-    assert "\x1b" not in result.stdout
-    assert "seed-100 failed. The disk is on fire. Log:" in result.stderr
+    assert "\x1b" not in result.output
+    assert "seed-100 failed. The [/b]disk is on fire.?[2J Log:" in result.stderr
     before = configs()
 
     assert sweep([FAILS_ONCE, 1]).exit_code == 0

@@ -1,5 +1,6 @@
 """Sweeps on the Slurm that .ci/slurm starts. No other cluster is ever sent a job."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -21,7 +22,7 @@ def ask(*command):
 def cluster():
     if not os.environ.get("DATTA_TEST_SLURM"):
         pytest.skip("no test Slurm answers: start pytest through .ci/slurm")
-    assert ask("sinfo", "--noheader", "--format=%R") == ["main"]
+    assert ask("sinfo", "--noheader", "--format=%R") == ["main", "urgent"]
     yield
     ask("scancel", "--name=s")
 
@@ -69,6 +70,22 @@ def test_a_job_that_is_warned_of_its_end_is_requeued_and_completes(cluster):
     result = cli("sweep", "s.toml", "--slurm", "--wait")
     assert (result.exit_code, "Submitted" in result.stdout) == (0, False), result.output
     assert read_json("runs/s/source/summary.json")["status"] == "completed"
+
+
+def test_names_are_plain_text_in_the_script(cluster):
+    name, comment = "[b]\x1b[2J$(touch oops);\n=_`x`", "$(touch oops); 'a' \"b\" #"
+    Path(f"{name}.toml").write_text(
+        f"{SHARED}grid.options = ['a=$(touch oops)', 'a=[/b]']\n"
+        f"slurm.sbatch = {{hold = true, job-name = 's', comment = {json.dumps(comment)}}}"
+    )
+    result = cli("sweep", f"{name}.toml", "--slurm", "--out", "a;b $(touch oops) `touch oops`")
+    assert (result.exit_code, "\x1b" in result.output) == (0, False), result.output
+    assert " ".join(queue("%k")) == f"{comment} {comment}"
+    (script,) = Path().glob("a;b*/.slurm/*_submission.sh")
+    assert all(line.isprintable() for line in script.read_text().splitlines())
+    # With srun as a function that prints its arguments, the script shows what the shell makes of it.
+    shown = subprocess.check_output(["bash", "-c", 'srun() { printf "%s\\n" "$@"; }; . "$0"', script], text=True)
+    assert (shown.splitlines()[-1], Path("oops").exists()) == (str(script.parent.absolute()), False)
 
 
 def test_a_large_sweep_becomes_several_arrays_and_a_refusal_leaves_no_run(cluster):

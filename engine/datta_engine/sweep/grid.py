@@ -46,19 +46,19 @@ def read_sweep(config: Path, flags: Mapping[str, Any], environment: Mapping[str,
     """Resolve every run, merging those that come out the same."""
     shared = read_file(config)
     slurm = _table(shared.pop("slurm", {}), "[slurm]", config)
-    cases = _cases(shared.pop("grid", {}), shared.pop("cases", [{}]), config)
+    written = _cases(shared.pop("grid", {}), shared.pop("cases", [{}]), config)
     out = flags.get("out", shared.pop("out", None))
     flags = {key: value for key, value in flags.items() if key != "out"}
     _check_shared(shared, config)
-    varied = _varied(cases)
 
-    cases = [{key: [value] for key, value in shared.items()} | case for case in cases]
+    cases = [{key: [value] for key, value in shared.items()} | case for case in written]
     for key in filter(flags.__contains__, _SELECTORS):
         cases = _select(cases, key, flags[key], config)
     cases = [{key: values[:1] if key in flags else values for key, values in case.items()} for case in cases]
     if sum(math.prod(map(len, case.values())) for case in cases) > MOST_RUNS:
         raise InputError(f"{config} describes more than {MOST_RUNS:,} runs, the most in one sweep. Split its grid.")
 
+    varied = _varied(written)
     found: dict[str, tuple[Settings, list[str]]] = {}
     for case in cases:
         for combination in itertools.product(*case.values()):

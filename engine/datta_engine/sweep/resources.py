@@ -59,6 +59,13 @@ class Resources(BaseModel):
             raise ValueError('give a whole number and a unit, such as "16G"')
         return match[1] + match[2]
 
+    @field_validator("sbatch")
+    @classmethod
+    def _leaves_the_array_alone(cls, value: dict[str, bool | str]) -> dict[str, bool | str]:
+        if taken := sorted({"array", "wrap", "signal"} & set(map(str.lower, value))):
+            raise ValueError(f"leave {taken[0]} to the sweep")
+        return value
+
     @field_validator("setup", mode="before")
     @classmethod
     def _lines(cls, value: object) -> object:

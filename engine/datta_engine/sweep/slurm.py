@@ -62,6 +62,7 @@ def check_slurm(folder: Path) -> None:
 
 def _parameters(name: str, resources: Resources) -> dict[str, Any]:
     gres = ":".join(filter(None, ["gpu", resources.gpu_type, str(resources.gpus)]))
+    own = {key.lower().replace("-", "_"): value for key, value in resources.sbatch.items()}
     return {
         **resources.model_dump(include={"partition", "account", "qos", "constraint", "time", "setup"}),
         "job_name": name,
@@ -73,9 +74,8 @@ def _parameters(name: str, resources: Resources) -> dict[str, Any]:
         "stderr_to_stdout": True,
         "wckey": None,
         "srun_args": ["--ntasks=1", f"--cpus-per-task={resources.cpus}"],  # srun does not inherit this in Slurm 22.05
-        "additional_parameters": {
-            key.lower().replace("-", "_"): value for key, value in resources.sbatch.items() if value is not False
-        },
+        # A cluster's default may be never to requeue.
+        "additional_parameters": {key: value for key, value in ({"requeue": True} | own).items() if value is not False},
     }
 
 
