@@ -154,7 +154,7 @@ def _detector(study: DetectorStudy, title: str) -> Figure:
     for axes, (name, lines, ticks) in zip(grid, panels, strict=True):
         styles = _styles(list(lines))
         drawn = [_line(axes, line, styles[label]) for label, line in lines.items()]
-        axes.set_xticks(list(ticks), list(ticks.values()), rotation=45 * (len(ticks) > 7))
+        axes.set_xticks(list(ticks), list(ticks.values()), rotation=50, ha="right", rotation_mode="anchor")
         axes.set_xlabel(name)
         labels = [_short(label, 60) for label in lines]
         axes.legend(drawn, labels, loc="upper center", bbox_to_anchor=(0.5, -0.18), frameon=False)
