@@ -18,7 +18,7 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 def play(reference, method, **flags):
     """The steps of a method on the golden stream, and what they should be."""
     given = {"model": f"{reference}/data/resnet20.py:build", "source_stats": reference / "golden/source_stats.json"}
-    rate = {"datta": 1e-4, "tent": 1e-3}.get(method, 0)
+    rate = {"datta": 1e-4, "tent": 1e-3, "eta": 1e-3, "sar": 1e-3}.get(method, 0)
     paper = {"lr": rate, "alpha": 0.5, "theta": 0.8, "tau": 1.1, "short_window": 3, "long_window": 15}
     experiment = prepare(resolve(given | paper | {"method": method} | flags))
     images = torch.from_numpy(np.load(reference / "golden/stream.npz")["images"]).permute(0, 3, 1, 2).contiguous() / 255
@@ -44,6 +44,22 @@ def test_fp32_matches_the_authors(reference, method, device, backend):
         print(f"DA loss within {gap:.1e}")
         assert gap < 1e-4
         assert [index for index, step in enumerate(steps) if step.reset] == [21, 41]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("method", ["eta", "sar", "lame"])
+def test_the_baselines_match_the_authors(reference, method, device):
+    steps, golden = play(reference, method, device=device, precision="fp32")
+    logits = torch.cat([step.logits for step in steps]).cpu()
+    outputs = (logits.exp() if method == "lame" else logits).numpy()  # LAME's golden outputs are probabilities
+    gaps = np.abs(outputs - golden[method])
+    changed = np.count_nonzero(outputs.argmax(1) != golden[method].argmax(1))
+    print(f"{method}: outputs within {gaps.max():.1e}, {changed} predictions differ")
+    # ETA and SAR amplify rounding, as Tent does.
+    assert (gaps if method == "lame" else gaps[:160]).max() < 2e-3
+    assert gaps.max() < 0.2
+    assert changed <= (1 if method == "lame" else 6)
+    assert not any(step.reset for step in steps)
 
 
 @pytest.mark.cuda
