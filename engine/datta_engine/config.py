@@ -1,22 +1,23 @@
 """From a data set's preset, an experiment file and flags to settings."""
 
-import json
 import os
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from datta_engine.documents import BadDocument, read_json, read_toml
 from datta_engine.errors import InputError, suggest
 from datta_engine.fields import fold
+from datta_engine.limits import EXPERIMENT_BYTES, RECORD_BYTES
 from datta_engine.presets import preset_values
-from datta_engine.record import PROVENANCE, check_format
+from datta_engine.record import CONFIG, PROVENANCE, check_format
 from datta_engine.registry import is_datta
 from datta_engine.settings import Settings, validate
 
 _PRESET_KEYS = ("dataset", "method", "continual", "model")
 _TARGET_KEYS = {"source_data", "source_stats"}
 _DEMO_BRINGS = {"model", "checkpoint", "mean", "std", "data_dir", "source_samples", *_TARGET_KEYS}
+_TOML_FORM = """It should have one setting a line, as in method = "tent", and any Windows path in single quotes."""
 
 
 def resolve(flags: Mapping[str, Any], config: Path | None = None, environment: Mapping[str, Any] = {}) -> Settings:
@@ -64,14 +65,16 @@ def bundled() -> dict[str, Path]:
 
 def find_file(given: Path) -> Path:
     """The user's file, or else the bundled one of that name."""
-    path = given.expanduser()
+    path = Path(os.path.expanduser(given))  # noqa: PTH111, as Path.expanduser raises for an unknown user
     if len(given.parts) != 1 or os.path.isfile(path):  # noqa: PTH113, as Path.is_file raises on too long a name
         return path
     name, files = given.name.lower().replace("_", "-").removesuffix(".toml"), bundled()
     if name not in files:
+        if os.path.isdir(path):  # noqa: PTH112
+            return path
         raise InputError(
             f"Cannot read {given}: there is no such file.{suggest(name, files)} "
-            f"Give an experiment file, or one of {', '.join(files)}."
+            f"Give --config or sweep an experiment file, or one of {', '.join(files)}."
         )
     return files[name]
 
@@ -79,17 +82,16 @@ def find_file(given: Path) -> Path:
 def read_file(path: Path) -> dict[str, Any]:
     """The content of a TOML experiment file, or the settings in a run's config.json."""
     is_json = path.suffix.lower() == ".json"
+    found = find_file(path)
     try:
-        text = find_file(path).read_text(encoding="utf-8-sig")
-        content = json.loads(text) if is_json else tomllib.loads(text)
+        content = read_json(found, RECORD_BYTES) if is_json else read_toml(found, EXPERIMENT_BYTES)
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Give an experiment file.") from None
-    except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, json.JSONDecodeError) as error:
-        raise InputError(f"{path} is not valid {'JSON' if is_json else 'TOML'}: {error}.") from None
-    if not isinstance(content, dict):
-        raise InputError(f"{path} holds no settings. Give --config a TOML file or a run's config.json.")
+        raise InputError(f"Cannot read {path}: {error.strerror}. Give a TOML file or a run's {CONFIG}.") from None
+    except BadDocument as fault:
+        remedy = f"Mend it, or give a run's {CONFIG} as it was written." if is_json else _TOML_FORM
+        raise InputError(f"{path} {fault}. {remedy}") from None
+    if not content or not isinstance(content, dict):
+        raise InputError(f"{path} holds no settings. Give --config a TOML file or a run's {CONFIG}.")
     if is_json and "format" in content:
         check_format(content["format"], path)
         content = {key: value for key, value in content.items() if key not in (*PROVENANCE, "out")}

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, BinaryIO, cast
 
+from datta_engine.documents import starts_like_page
 from datta_engine.errors import InputError, describe
 from datta_engine.events import Progress
-from datta_engine.transfer import MB, TransferError, starts_like_page, transfer
+from datta_engine.limits import MB
+from datta_engine.transfer import TransferError, transfer
 
 _PAUSES = (0, 0.5)
 

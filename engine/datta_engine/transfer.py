@@ -9,10 +9,11 @@ from pathlib import Path
 import requests
 import urllib3
 
+from datta_engine.documents import starts_like_page
 from datta_engine.errors import describe
 from datta_engine.events import Progress
+from datta_engine.limits import MB
 
-MB = 10**6
 _TIMEOUT_SECONDS = 30
 _CHUNK = 1 << 16
 _BUSY = (408, 429, 500, 502, 503, 504)
@@ -24,11 +25,6 @@ class TransferError(Exception):
 
 class _PassingError(TransferError):
     """Worth another try."""
-
-
-def starts_like_page(head: bytes) -> bool:
-    start = head[:512].removeprefix(b"\xef\xbb\xbf").lstrip().lower()
-    return start.startswith((b"<!doctype", b"<html", b"<?xml", b"<head"))
 
 
 def size_of(path: Path) -> int:

@@ -17,8 +17,8 @@ import pytest
 from filelock import FileLock
 from test_imports import imported_by
 
-from datta_engine import transfer
-from datta_engine.archives import download, unpack
+from datta_engine import limits, transfer
+from datta_engine.archives import download
 from datta_engine.archives.catalog import CATALOG
 from datta_engine.presets import CORRUPTIONS
 from helpers import cifar_folder, cli, refusal
@@ -317,7 +317,7 @@ def test_an_archive_that_leaves_a_gap_is_kept(host):
     ids=["parent", "absolute", "backslash", "symlink", "hard link", "pipe", "bomb"],
 )
 def test_a_hostile_archive_leaves_nothing(host, monkeypatch, pack, name, content, reason):
-    monkeypatch.setattr(unpack, "MIN_ALLOWANCE", 1_000_000)
+    monkeypatch.setattr(limits, "ALLOWANCE", 1_000_000)
     publish(host, "cifar10-c", 10, {TAR: pack({"CIFAR-10-C/fog.npy": b"x", name.format(here=Path.cwd()): content})})
     assert reason in refusal(*FOG)
     assert sorted(Path().rglob("*")) == [PARTIAL.parent, PARTIAL]

@@ -18,7 +18,8 @@ from datta_engine.data.images import find_images
 from datta_engine.errors import InputError
 from datta_engine.events import Progress
 from datta_engine.fetch import is_web_page
-from datta_engine.transfer import MB, TransferError, size_of, transfer
+from datta_engine.limits import MB
+from datta_engine.transfer import TransferError, size_of, transfer
 
 PAUSES: Sequence[float] = (0, 1, 2, 4, 8, 16, 30)
 

@@ -17,14 +17,10 @@ from typing import IO, Literal, NamedTuple, cast
 
 from datta_engine.errors import InputError, describe
 from datta_engine.events import Progress
-from datta_engine.transfer import MB
+from datta_engine.limits import ARCHIVE_MEMBERS, MB, allowed_expansion
 
 Parts = tuple[str, ...]
 
-MAX_GROWTH, MIN_ALLOWANCE = 4, 64 * MB
-"""The content may be this many times the archive's size, or this many bytes. Images hardly compress."""
-MAX_MEMBERS = 2_000_000
-"""The largest ImageNet-C archives have just over a million."""
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
 
 
@@ -41,7 +37,7 @@ def unpack(archive: Path, folder: Path, select: Callable[[Parts], Parts], progre
     Only content is taken: no owners, permissions or times.
     """
     size = archive.stat().st_size
-    allowed, content = max(MAX_GROWTH * size, MIN_ALLOWANCE), 0
+    allowed, content = allowed_expansion(size), 0
     try:
         with archive.open("rb") as file, closing(_members(file)) as members:
             for count, member in enumerate(members, 1):
@@ -51,8 +47,8 @@ def unpack(archive: Path, folder: Path, select: Callable[[Parts], Parts], progre
                     raise _unsafe(archive, f"{member.name} would lie outside its folder")
                 if member.kind == "other":
                     raise _unsafe(archive, f"{member.name} is a link or a device")
-                if content > allowed or count > MAX_MEMBERS:
-                    raise _unsafe(archive, f"it expands beyond {allowed // MB:,} MB or {MAX_MEMBERS:,} files")
+                if content > allowed or count > ARCHIVE_MEMBERS:
+                    raise _unsafe(archive, f"it expands beyond {allowed // MB:,} MB or {ARCHIVE_MEMBERS:,} files")
                 if member.kind == "file" and (parts := select(path.parts)):
                     _write(member, folder, parts)
                 progress(f"Unpacking {archive.name.removesuffix('.partial')} (MB)", file.tell() // MB, size // MB)

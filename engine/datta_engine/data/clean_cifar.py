@@ -89,9 +89,9 @@ def _read_file(path: Path, classes: int) -> tuple[Pixels, Indices]:
         with path.open("rb") as file:
             content = _Unpickler(file, encoding="bytes").load()
         fields = {key.decode() if isinstance(key, bytes) else key: value for key, value in content.items()}
-        labels = np.array(fields["labels" if classes == 10 else "fine_labels"], np.int64)
+        labels = np.fromiter(fields["labels" if classes == 10 else "fine_labels"], np.int64)
         pixels = fields["data"].as_bytes().reshape(len(labels), 3, 32, 32).transpose(0, 2, 3, 1)
-        if labels.ndim != 1 or labels.min() < 0 or labels.max() >= classes:
+        if labels.min() < 0 or labels.max() >= classes:
             raise ValueError(f"its labels are not all from 0 to {classes - 1}")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. {remedy}") from None

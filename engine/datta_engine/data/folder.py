@@ -42,7 +42,7 @@ def open_folder(settings: Settings, progress: Progress) -> Dataset:
     Its side is that of the images if they are all one small square, and otherwise ImageNet's.
     """
     root = settings.data_dir
-    if not root or not root.is_dir():
+    if not root or not os.path.isdir(root):  # noqa: PTH112 (Path.is_dir raises on too long a name)
         cause = f"There is no folder {root}." if root else "--dataset folder needs --data-dir."
         raise InputError(f"{cause} Give a folder that holds {_LAYOUTS}.")
     progress("Listing images", 0, None)

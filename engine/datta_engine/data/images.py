@@ -14,11 +14,13 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from datta_engine.data.base import Indices, Pixels, is_content
 from datta_engine.errors import InputError
+from datta_engine.limits import IMAGE_PIXELS, IMAGE_SIDE
 
 _ENDINGS = (
     *(".jpeg", ".jpg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".gif", ".avif"),
     *(".heic", ".heif", ".jxl", ".jp2", ".dng", ".cr2", ".nef"),  # not readable, and so named rather than passed over
 )
+_TOO_LARGE = f"it is beyond the limit of {IMAGE_PIXELS // 10**6} million pixels, or of {IMAGE_SIDE:,} a side"
 
 
 @dataclass
@@ -83,10 +85,14 @@ def open_image(path: Path) -> Iterator[Image.Image]:
     """Read the header of an image, whatever format its ending claims."""
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_formats()) as file:
+            if file.width * file.height > IMAGE_PIXELS or max(file.size) > IMAGE_SIDE:
+                raise Image.DecompressionBombError
             yield file
     except UnidentifiedImageError:
         raise Unreadable(path, f"it is none of {', '.join(_formats())}") from None
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError:
+        raise Unreadable(path, _TOO_LARGE) from None
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         raise Unreadable(path, getattr(error, "strerror", None) or str(error)) from None
 
 

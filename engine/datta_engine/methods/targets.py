@@ -1,6 +1,5 @@
 """DA-TTA's source targets: the mean and variance that each layer's output has on a clean image."""
 
-import json
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from datta_engine.devices import true_fp32
+from datta_engine.documents import BadDocument, read_json
 from datta_engine.errors import InputError
+from datta_engine.limits import LAYERS, TARGETS_BYTES
 from datta_engine.methods.layers import Norm, observed_copy
 
 DERIVED = "the model's BatchNorm layers"
@@ -86,15 +87,19 @@ class _File(msgspec.Struct):
 def read_targets(path: Path) -> Targets:
     """Read the JSON form in which DA-TTA's authors publish their targets."""
     try:
-        stats = msgspec.convert(json.loads(path.read_bytes()), _File).stats
+        stats = msgspec.convert(read_json(path, TARGETS_BYTES), _File, strict=False).stats
         if len(stats.means) != len(stats.vars):
             raise ValueError(f"it has means for {len(stats.means)} layers and vars for {len(stats.vars)}")
+        if len(stats.means) > LAYERS:
+            raise ValueError(f"it has {len(stats.means):,} layers, and the limit is {LAYERS:,}")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Give --source-stats a JSON file, or bn.") from None
+    except BadDocument as fault:
+        raise InputError(f"{path} {fault}. Give --source-stats a JSON file of targets, or bn.") from None
     except (ValueError, msgspec.ValidationError) as error:
         raise InputError(
             f"{path} is not a file of source targets: {error}. It should hold "
-            '{"stats": {"means": [[...], ...], "vars": [[...], ...]}}, with one list a layer.'
+            '{"stats": {"means": [[...], ...], "vars": [[...], ...]}}, with one list of finite numbers a layer.'
         ) from None
     return Targets([*map(torch.tensor, stats.means)], [*map(torch.tensor, stats.vars)], str(path))
 

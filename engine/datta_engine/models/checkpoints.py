@@ -1,7 +1,9 @@
 """Loads weights from a file without running any code in it."""
 
 import hashlib
+import os
 import pickle
+import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from torch import Tensor, nn
 
 from datta_engine.errors import InputError, some
 from datta_engine.fetch import is_web_page
+from datta_engine.limits import CLASSES, MB, allowed_expansion
 
 _REMEDY = "Download or copy it again."
 _WRAPPERS = ("state_dict", "model", "model_state_dict", "net", "last")
@@ -44,7 +47,9 @@ def build_for(path: Path, build: Callable[[int], nn.Module], renames: Mapping[st
     state = _respelled(state, model)
     heads = [key for key, value in model.named_parameters() if value.ndim > 1 and len(value) == 1000]
     if heads and heads[-1] in state and state[heads[-1]].ndim > 1 and len(state[heads[-1]]) != 1000:
-        model = build(len(state[heads[-1]]))
+        if (outputs := len(state[heads[-1]])) > CLASSES:
+            raise InputError(f"{path} has {outputs:,} outputs, and the limit is {CLASSES:,}. Check --checkpoint.")
+        model = build(outputs)
     model.load_state_dict(check_fit(model, state, path), strict=False)
     return model
 
@@ -77,15 +82,17 @@ def check_fit(
     }
     if causes := [f"{kind}: {some(keys)}" for kind, keys in faults.items() if keys]:
         raise InputError(f"{path} does not fit the model. Keys {'; '.join(causes)}. {remedy}")
+    if broken := [key for key, _ in model.named_parameters() if key in state and state[key].isnan().any()]:
+        raise InputError(f"{path} holds NaN in {some(broken)}, as when training diverges. Give an earlier checkpoint.")
     return state
 
 
 def read_checkpoint(path: Path, remedy: str = _REMEDY) -> dict[str, Tensor]:
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on too long a name)
         raise InputError(f"There is no checkpoint file {path}. Check --checkpoint.")
     try:
-        if is_web_page(path):
-            raise InputError(f"{path} is a web page (HTML), not a checkpoint: its download was refused. {remedy}")
+        if fault := _fault(path):
+            raise InputError(f"{path} {fault}. {remedy}")
         if path.suffix.lower() == ".safetensors":
             return safetensors.torch.load_file(path)
         with torch.serialization.safe_globals(NUMPY_SCALARS):
@@ -105,6 +112,22 @@ def read_checkpoint(path: Path, remedy: str = _REMEDY) -> dict[str, Tensor]:
         if content and all(isinstance(key, str) and isinstance(value, Tensor) for key, value in content.items()):
             return dict(content)
     raise InputError(f"{path} holds no state dict, bare or under 'state_dict' or 'model'. Save model.state_dict().")
+
+
+def _fault(path: Path) -> str | None:
+    """What shows without loading the file."""
+    if is_web_page(path):
+        return "is a web page (HTML), not a checkpoint: its download was refused"
+    with path.open("rb") as file:
+        head = file.read(32)
+    if head.startswith(b"version https://git-lfs"):
+        return "is a Git LFS pointer, not a checkpoint: `git lfs pull` fetches what it stands for"
+    if head.startswith(b"PK\x03\x04"):  # torch.save's format
+        with zipfile.ZipFile(path) as zipped:
+            content = sum(member.file_size for member in zipped.infolist())
+        if content > (allowed := allowed_expansion(path.stat().st_size)):
+            return f"expands to {content // MB:,} MB, and the limit for its size is {allowed // MB:,} MB"
+    return None
 
 
 def fingerprint(model: nn.Module) -> str:

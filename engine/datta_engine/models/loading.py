@@ -1,5 +1,6 @@
 """From `--model` and `--checkpoint` to a network that takes RGB in [0, 1], and the exact name of its weights."""
 
+import os
 from pathlib import Path
 
 from torch import nn
@@ -27,7 +28,7 @@ def load_model(settings: Settings, classes: int | None, progress: Progress) -> L
         spec = "resnet-18-cifar" if settings.dataset in ("demo", "cifar10-c", "cifar100-c") else RESNET18
     kind, _, name = (part.strip() for part in spec.rpartition(":"))
     if kind.lower().endswith(".py"):
-        model = _from_file(Path(kind).expanduser().absolute(), name, checkpoint)
+        model = _from_file(Path(os.path.expanduser(kind)).absolute(), name, checkpoint)  # noqa: PTH111
     elif kind.lower() == "torchvision":
         model = from_torchvision(name, checkpoint, progress)
     elif spec.lower().startswith("timm:"):

@@ -1,6 +1,7 @@
 """Imports the user's own Python files."""
 
 import importlib.util
+import os
 import sys
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from datta_engine.errors import InputError, describe, suggest
 def import_file(path: Path, name: str) -> object:
     """Run the file, and return what it defines as `name`."""
     spec = importlib.util.spec_from_file_location(f"datta_user_{path.stem}", path)
-    if not path.is_file() or not spec or not spec.loader:
+    if not os.path.isfile(path) or not spec or not spec.loader:  # noqa: PTH113 (Path's raises on too long a name)
         raise InputError(f"There is no Python file {path}. Check the path in FILE.py:{name or 'NAME'}.")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     if str(path.parent) not in sys.path:

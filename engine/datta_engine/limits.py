@@ -1,0 +1,25 @@
+"""The most that a file may ask for. Each limit is far above real use. docs/limits.md lists them."""
+
+MB = 10**6
+
+EXPERIMENT_BYTES = 1 * MB
+CLASS_LIST_BYTES = 4 * MB
+TARGETS_BYTES = 64 * MB
+RECORD_BYTES = 16 * MB
+"""Of a run's config.json, and of one line of its events."""
+NESTING = 32
+"""Levels of tables and lists in JSON and TOML."""
+
+CLASSES = 100_000
+LAYERS = 10_000
+BATCH_IMAGES = 65_536
+IMAGE_PIXELS, IMAGE_SIDE = 160_000_000, 65_535
+
+ARCHIVE_MEMBERS = 2_000_000
+"""The largest ImageNet-C archives have just over a million."""
+GROWTH, ALLOWANCE = 4, 64 * MB
+
+
+def allowed_expansion(size: int) -> int:
+    """The bytes that an archive or a checkpoint of `size` may unpack to. Images and weights hardly compress."""
+    return max(GROWTH * size, ALLOWANCE)
