@@ -6,10 +6,22 @@ from typing import Any
 
 from datta_engine.registry import short_name
 
+_LONGEST = 10_000
+
 
 def printable(text: object) -> str:
-    """One line with no control characters, so that a name cannot carry terminal escapes."""
-    return "".join(c if c.isprintable() else "?" for c in unicodedata.normalize("NFC", " ".join(str(text).split("\n"))))
+    """One line with no control characters, so that a name cannot carry terminal escapes.
+
+    Text far beyond any screen loses its middle, since wrapping megabytes would take minutes.
+    """
+    line = str(text)
+    if len(line) > _LONGEST:
+        line = f"{line[: _LONGEST // 2]}…{line[1 - _LONGEST // 2 :]}"
+    return "".join(c if c.isprintable() else _stand_in(c) for c in unicodedata.normalize("NFC", line))
+
+
+def _stand_in(character: str) -> str:
+    return " " if character == "\n" or unicodedata.category(character) == "Zs" else "?"
 
 
 def duration(seconds: float) -> str:

@@ -1,17 +1,21 @@
 """Reads a run directory, which may still be growing. It never imports or runs anything that the record names."""
 
-import json
+import os
+import stat
+from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
 
+from datta_engine.documents import BadDocument, read_json
 from datta_engine.errors import InputError, some
-from datta_engine.events import StoredEvent
+from datta_engine.events import Batch, Pace, Start, Steer, StoredEvent
+from datta_engine.limits import BATCH_IMAGES, LAYERS, MB, RECORD_BYTES
 from datta_engine.record import CONFIG, EVENTS, PACE, THUMBNAILS, check_format
 
 _CHUNK = 2 << 20
-_LONGEST_LINE = 64 << 20
+_LARGEST = 2**53
 _decode = msgspec.json.Decoder(StoredEvent).decode
 
 
@@ -20,12 +24,13 @@ class _Tail:
 
     def __init__(self, path: Path) -> None:
         self.path, self.offset, self.size, self._lines = path, 0, 0, 0
+        self._layers = 0
         self._last = b""
         """The line that ends at `offset`."""
 
     def rewritten(self) -> bool:
         try:
-            with self.path.open("rb") as file:
+            with _regular(self.path).open("rb") as file:
                 return not self._find_place(file)
         except OSError as error:
             return isinstance(error, FileNotFoundError) and self.offset > 0
@@ -37,22 +42,25 @@ class _Tail:
 
     def read(self) -> list[StoredEvent]:
         # Opened anew each time: a network file system shows another machine's writes only then.
-        with self.path.open("rb") as file:
+        with _regular(self.path).open("rb") as file:
             self.size = file.seek(0, 2)
             if not self._find_place(file):
                 self.size = self.offset
                 return []
-            lines = (file.read(_CHUNK) + file.readline(_LONGEST_LINE)).split(b"\n")
-        if len(unfinished := lines.pop()) >= _LONGEST_LINE:
-            raise InputError(f"{self.path} has a line of over {_LONGEST_LINE >> 20} MB, so it is no run record.")
+            lines = (file.read(_CHUNK) + file.readline(RECORD_BYTES + 1)).split(b"\n")
+        if max(map(len, lines)) > RECORD_BYTES:
+            raise InputError(f"{self.path} has a line beyond the limit of {RECORD_BYTES // MB} MB. Copy the run again.")
+        unfinished = lines.pop()
         events = []
         for line in lines:
             self._lines += 1
             self._last = line + b"\n"
             self.offset += len(self._last)
             try:
-                events += [_decode(line)] if line.strip() else []
-            except (msgspec.DecodeError, UnicodeError) as error:
+                # An editor may have put a byte-order mark in front.
+                if content := line.removeprefix(BOM_UTF8).strip():
+                    events.append(self._checked(_decode(content)))
+            except (msgspec.DecodeError, ValueError, RecursionError) as error:
                 raise InputError(
                     f"Line {self._lines} of {self.path} is damaged ({error}). Copy the run again, or delete that line."
                 ) from None
@@ -60,10 +68,36 @@ class _Tail:
             self.size = self.offset
         return events
 
+    def _checked(self, event: StoredEvent) -> StoredEvent:
+        """Refuse figures that no run writes. Views size arrays by them, and divide by them."""
+        match event:
+            case Batch():
+                if len(event.predictions) > BATCH_IMAGES:
+                    raise ValueError(f"a batch is beyond the limit of {BATCH_IMAGES:,} images")
+                if self._layers and len(event.layer_losses) != self._layers:
+                    raise ValueError(f"it has losses for {len(event.layer_losses)} layers of {self._layers}")
+                _in_range(event.index, event.warmup, *event.thumbnails or ())
+            case Pace():
+                _in_range(event.images, event.seconds, event.waiting, event.gpu_bytes, event.peak_bytes)
+            case Start():
+                self._layers = len(event.layers)
+                if self._layers > LAYERS:
+                    raise ValueError(f"the model is beyond the limit of {LAYERS:,} layers")
+                _in_range(*(count for domain in event.domains for count in (domain.samples, domain.batches)))
+            case Steer():
+                _in_range(event.index)
+        return event
+
+
+def _in_range(*amounts: float | None) -> None:
+    for amount in amounts:
+        if amount and not 0 < amount < _LARGEST:
+            raise ValueError("a count or a time is out of range")
+
 
 class RecordReader:
     def __init__(self, directory: Path) -> None:
-        self.directory = directory = directory.expanduser()
+        self.directory = directory = Path(os.path.expanduser(directory))  # noqa: PTH111
         self.config = _read_config(directory)
         self._events, self._pace = _Tail(directory / EVENTS), _Tail(directory / PACE)
 
@@ -88,28 +122,41 @@ class RecordReader:
 
     @property
     def last_written(self) -> float:
-        return self._events.path.stat().st_mtime
+        """When the events last grew, or 0 if they are gone."""
+        try:
+            return self._events.path.stat().st_mtime
+        except OSError:
+            return 0
 
     def thumbnails(self, offset: int, length: int) -> bytes:
         """A batch's JPEG strip, or nothing if the run was copied without its thumbnails."""
         try:
-            with (self.directory / THUMBNAILS).open("rb") as file:
+            with _regular(self.directory / THUMBNAILS).open("rb") as file:
                 file.seek(offset)
-                return file.read(min(length, _CHUNK))
-        except (OSError, ValueError):
+                return file.read(min(max(length, 0), _CHUNK))
+        except (OSError, ValueError, OverflowError):
             return b""
+
+
+def _regular(path: Path) -> Path:
+    """An archive from someone else may hold a pipe or a link to a device, and reading those never ends."""
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise OSError(None, "it is no ordinary file", str(path))
+    return path
 
 
 def _read_config(directory: Path) -> dict[str, Any]:
     path = directory / CONFIG
     try:
-        config = json.loads(path.read_bytes())
+        config = read_json(_regular(path), RECORD_BYTES)
     except (FileNotFoundError, NotADirectoryError):
         inside = sorted((str(found.parent) for found in directory.glob(f"*/{EVENTS}")), reverse=True)
         remedy = f"It holds these runs: {some(inside, 3)}." if inside else f"Give a folder with {CONFIG} and {EVENTS}."
         raise InputError(f"{directory} is not a run directory. {remedy}") from None
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path} ({error}). Copy the run again.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Mend that, or copy the run again.") from None
+    except BadDocument as fault:
+        raise InputError(f"{path} is damaged: it {fault}. Copy the run again.") from None
     if not isinstance(config, dict) or "format" not in config:
         raise InputError(f"{path} is not a run's {CONFIG}. Give a directory that datta-tui wrote.")
     check_format(config["format"], path)
