@@ -1,10 +1,8 @@
 """`datta-tui data corrupt`: its options, and progress as a bar on a terminal or as plain lines in a log."""
 
+import os
 import shlex
-import sys
-from contextlib import nullcontext
 from pathlib import Path
-from time import monotonic
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,14 +10,13 @@ import typer
 from datta_engine.errors import InputError, suggest
 from datta_engine.presets import CORRUPTIONS, TEST_CORRUPTIONS
 from datta_tui.exits import reporting, say, signals_interrupt
-from datta_tui.text import duration, plural, printable
+from datta_tui.text import plural, printable
 
 if TYPE_CHECKING:
     from datta_engine.data.generate import Job
 
 _DATASETS = ("cifar10-c", "cifar100-c", "imagenet-c")
 _SEVERITIES = ("1", "2", "3", "4", "5")
-_HEARTBEAT_SECONDS = 30
 
 
 def corrupt(
@@ -53,8 +50,8 @@ def corrupt(
             raise InputError(f"--seed cannot be {seed}: give 0 or more.")
         from datta_engine.data.generate import plan
 
-        data_dir = data_dir.expanduser()
-        _carry_out(plan(clean.expanduser(), dataset, data_dir, names, levels, samples, seed))
+        clean, data_dir = (Path(os.path.expanduser(path)) for path in (clean, data_dir))  # noqa: PTH111
+        _carry_out(plan(clean, dataset, data_dir, names, levels, samples, seed))
         command = ["datta-tui", "run", "--dataset", dataset, "--data-dir", str(data_dir)]
         if not set(names) >= set(TEST_CORRUPTIONS):
             command += ["--domains", ",".join(names)]
@@ -73,35 +70,15 @@ def _chosen(option: str, given: list[str], known: tuple[str, ...]) -> list[str]:
 
 
 def _carry_out(job: "Job") -> None:
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-    from rich.text import Text
-
-    from datta_tui.headless import plain_console
-
-    console = plain_console(sys.stdout)
-
-    def line(text: str) -> None:
-        console.print(Text(printable(text)), soft_wrap=True)
+    from datta_tui.sets.meter import line, meter
 
     line(f"{job.root}: {plural(len(job.source), 'clean image')} from {job.source.origin}")
     if job.source.notice:
         line(f"note: {job.source.notice}")
     if job.present:
         line(f"{job.present} already there, {len(job.missing)} to make")
-    columns = TextColumn("{task.description}", markup=False), BarColumn(None), MofNCompleteColumn()
-    bars = Progress(*columns, TimeRemainingColumn(), console=console, transient=True, refresh_per_second=2)
-    bar = bars.add_task("")
-    start = last_line = monotonic()
-
-    def progress(task: str, done: int, total: int | None) -> None:
-        nonlocal last_line
-        bars.update(bar, description=task, completed=done, total=total)
-        if not console.is_terminal and (done == total or monotonic() - last_line > _HEARTBEAT_SECONDS):
-            line(f"{task}: {done:,} of {total:,} images, {duration(monotonic() - start)}")
-            last_line = monotonic()
-
     try:
-        with signals_interrupt(), bars if console.is_terminal else nullcontext():
+        with signals_interrupt(), meter() as progress:
             job.run(progress)
     except KeyboardInterrupt:
         say("Interrupted. The same command makes what is still missing.")
