@@ -25,6 +25,9 @@ app = typer.Typer(
 )
 
 Paused = Annotated[bool, typer.Option("--paused", help="Wait before the first batch.")]
+Resume = Annotated[
+    Path | None, typer.Option("--resume", metavar="RUN_DIR", help="Continue a run that was stopped or killed.")
+]
 Light = Annotated[bool, typer.Option("--light", help="Start in the light theme.")]
 NoBraille = Annotated[bool, typer.Option("--no-braille", help="Draw with blocks, for fonts that lack braille.")]
 
@@ -52,6 +55,7 @@ def _need_terminal(remedy: str) -> None:
 @takes_experiment
 def watch(
     request: Request,
+    resume: Resume = None,
     paused: Paused = False,
     against: Annotated[
         str | None, typer.Option("--against", metavar="METHOD", help="Run a second method on the same batches.")
@@ -63,18 +67,21 @@ def watch(
     with reporting():
         from datta_engine.config import rival_settings
 
-        settings = request.resolve()
-        rival = None if against is None else rival_settings(settings, against)
+        if resume and against:
+            raise InputError("--resume continues one run. Leave out --against, and resume RUN_DIR/against by itself.")
+        session = request.session(resume)
+        rival = None if against is None else rival_settings(session.recorder.settings, against)
         _need_terminal("In a pipe, a script or CI, use `datta-tui run` with the same options.")
         from datta_tui.dashboard.launch import watch
 
-        raise typer.Exit(watch(settings, rival, paused, light, not no_braille))
+        raise typer.Exit(watch(session, rival, paused, light, not no_braille))
 
 
 @app.command()
 @takes_experiment
 def run(
     request: Request,
+    resume: Resume = None,
     fail_above: Annotated[
         float | None,
         typer.Option("--fail-above", metavar="PERCENT", help="Exit with status 1 if the mean error is above this."),
@@ -87,7 +94,7 @@ def run(
             raise InputError(f"--fail-above cannot be {fail_above}: give an error rate from 0 to 100, in percent.")
         from datta_tui.headless import run_headless
 
-        raise typer.Exit(run_headless(request.resolve(), fail_above, as_json))
+        raise typer.Exit(run_headless(request.session(resume), fail_above, as_json))
 
 
 @app.command()

@@ -29,7 +29,8 @@ def report(error: BaseException) -> int:
     if isinstance(error, InputError):
         say(f"Error: {error}")
         return BAD_INPUT
-    say(f"The run failed. {describe(error)}")
+    cause = f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and error.filename else describe(error)
+    say(f"The run failed. {cause}")
     if "out of memory" in str(error).lower():
         say("Use a smaller --batch-size, or another --device.")
     return FAILED

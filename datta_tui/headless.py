@@ -1,6 +1,7 @@
 """`datta-tui run`: progress bars on a terminal, plain lines in a log, and a table at the end."""
 
 import json
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext, redirect_stdout
@@ -16,9 +17,8 @@ from rich.text import Text
 from datta_engine.errors import InputError
 from datta_engine.events import Batch, Start
 from datta_engine.session import Session
-from datta_engine.settings import Settings
-from datta_engine.tally import Tally
-from datta_tui.exits import FAILED, INTERRUPTED, say, signals_interrupt
+from datta_engine.tally import DomainScore, Tally
+from datta_tui.exits import FAILED, INTERRUPTED, report, say, signals_interrupt
 from datta_tui.text import duration, headline, plural, printable, rate
 
 _HEARTBEAT_SECONDS = 30
@@ -76,6 +76,8 @@ class Reporter:
         self.line(f"device: {start.device_name} ({settings.backend}, {settings.precision})")
         for notice in start.notices:
             self.line(f"note: {notice}")
+        if self._tally.batches:
+            self.line(f"resuming at batch {self._tally.batches:,} of {sum(plan.batches for plan in start.domains):,}")
 
     def batch(self) -> None:
         tally, domain = self._tally, self._tally.current
@@ -103,11 +105,16 @@ def _error(value: float | None) -> str:
 def score_table(tally: Tally) -> Table:
     table = Table(box=box.SIMPLE_HEAD if sys.stdout.isatty() else None, pad_edge=False)
     table.add_column("domain")
-    for heading in "images", "error %", "resets":
+    filtered = tally.raw_error is not None
+    for heading in "images", "error %", *["unfiltered %"] * filtered, "resets":
         table.add_column(heading, justify="right")
+
+    def errors(score: DomainScore | Tally) -> list[str]:
+        return [_error(score.error), *[_error(score.raw_error)] * filtered]
+
     for domain in tally.begun:
-        table.add_row(Text(printable(domain.name)), str(domain.samples), _error(domain.error), str(domain.resets))
-    table.add_row("mean", str(tally.images), _error(tally.error), str(len(tally.resets)), style="bold")
+        table.add_row(Text(printable(domain.name)), str(domain.samples), *errors(domain), str(domain.resets))
+    table.add_row("mean", str(tally.images), *errors(tally), str(len(tally.resets)), style="bold")
     return table
 
 
@@ -123,9 +130,14 @@ def print_result(session: Session) -> None:
         console.print(Text(printable(outcome)), soft_wrap=True)
 
 
-def run_headless(settings: Settings, fail_above: float | None, as_json: bool) -> int:
+def offer_resume(session: Session) -> None:
+    end, directory = session.tally.end, session.recorder.directory
+    if directory and session.tally.batches and not (end and end.status == "completed"):
+        say(f"To continue: datta-tui run --resume {shlex.quote(str(directory))}")
+
+
+def run_headless(session: Session, fail_above: float | None, as_json: bool) -> int:
     """Run to the end, and return the exit status."""
-    session = Session(settings)
     reporter = Reporter(session, plain_console(sys.stderr if as_json else sys.stdout))
     status = 0
 
@@ -146,10 +158,17 @@ def run_headless(settings: Settings, fail_above: float | None, as_json: bool) ->
     except SystemExit:  # how Rich answers a closed pipe
         session.interrupt()
         raise
+    except InputError:
+        raise
+    except Exception as failure:
+        status = report(failure)
+        offer_resume(session)
+        return status
     if as_json:
         print(json.dumps(session.tally.summary() | {"directory": str(session.recorder.directory)}, indent=2))
     else:
         print_result(session)
+    offer_resume(session)
     error = session.tally.error
     if not status and fail_above is not None and error is not None and error > fail_above:
         say(f"The mean error, {error:.2f}%, is above --fail-above {fail_above:g}.")

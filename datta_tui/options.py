@@ -6,16 +6,21 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
 from datta_engine.baseline_settings import BaselineSettings
 from datta_engine.presets import PRESETS
 from datta_engine.settings import Settings, flag
+from datta_tui.exits import say
+
+if TYPE_CHECKING:
+    from datta_engine.session import Session
 
 _PANELS = {
     "Data": "dataset data_dir domains severity samples subset order delta seed batch_size",
+    "Beyond the paper": "detector sensitivity label_filter schedule rounds clean_data",
     "Your own images": "classes labels image_size",
     "Model": "model checkpoint mean std model_dir source_data source_samples source_stats",
     "Method": "method continual lr optimizer alpha theta tau short_window long_window options",
@@ -23,11 +28,11 @@ _PANELS = {
     "Machine and record": "device precision backend workers thumbnails out",
 }
 _METAVARS = {
-    "DIR": "data_dir model_dir source_data out",
+    "DIR": "data_dir model_dir source_data clean_data out",
     "FILE": "checkpoint source_stats classes",
     "A,B": "domains",
     "R,G,B": "mean std",
-    "NAME": "dataset subset order model method optimizer device precision backend delta_loss",
+    "NAME": "dataset subset order model method optimizer device precision backend delta_loss detector schedule",
     "K=V": "options",
 }
 _ENVIRONMENT = {"data_dir": "DATTA_DATA_DIR", "model_dir": "DATTA_MODEL_DIR"}
@@ -45,6 +50,18 @@ class Request:
 
         environment = {name: value for name, variable in _ENVIRONMENT.items() if (value := os.environ.get(variable))}
         return resolve(self.flags, self.config, environment)
+
+    def session(self, resume: Path | None) -> "Session":
+        """A new run, or the stopped one in `resume`, having said what code of the user's that will run."""
+        from datta_engine.config import read_file
+        from datta_engine.session import Session
+
+        if resume is None:
+            return Session(self.resolve())
+        session = Session.resuming(resume, (read_file(self.config) if self.config else {}) | self.flags)
+        for notice in session.notices:
+            say(notice)
+        return session
 
 
 def _help(name: str) -> str:

@@ -42,4 +42,17 @@ def headline(config: Mapping[str, Any]) -> str:
     order = f"dirichlet {config.get('delta')}" if config.get("order") == "dirichlet" else config.get("order")
     setting = "continual" if config.get("continual") else "single-domain"
     method = short_name(config.get("method"))
-    return f"{method} on {config.get('dataset')}, {setting}, {order}, batch {config.get('batch_size')}"
+    size = f"batch {config.get('batch_size')}"
+    return ", ".join([f"{method} on {config.get('dataset')}", setting, *additions(config), str(order), size])
+
+
+def additions(config: Mapping[str, Any]) -> list[str]:
+    """What has been switched on that is not in the paper."""
+    words = {
+        "detector": ("paper", "{} detector"),
+        "sensitivity": (1, "sensitivity {}"),
+        "label_filter": (False, "label filter"),
+        "schedule": ("abrupt", "{}"),
+        "rounds": (1, "{} rounds"),
+    }
+    return [form.format(config[key]) for key, (off, form) in words.items() if config.get(key, off) != off]

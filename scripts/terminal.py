@@ -53,6 +53,10 @@ class Terminal:
     def press(self, keys: str) -> None:
         self.process.send(keys)
 
+    def hang_up(self) -> None:
+        """Close the terminal, as a lost connection does."""
+        self.process.ptyproc.fileobj.close()
+
     def exit_status(self, seconds: float = 60) -> int:
         self.process.expect(pexpect.EOF, timeout=seconds)
         self.output += self.process.before

@@ -34,7 +34,7 @@ def score(folder: Path, seed: int, flags: dict[str, Any]) -> Tally:
     names = random.Random(seed).sample(CORRUPTIONS, len(CORRUPTIONS))
     experiment = prepare(resolve({"seed": seed, "domains": names, **flags}))
     stream = Stream(
-        Dataset([DemoDomain(name, labels, grey, 5, seed) for name in names], CLASSES, 32), experiment.settings
+        Dataset([DemoDomain(name, name, labels, grey, 5, seed) for name in names], CLASSES, 32), experiment.settings
     )
     tally = Tally()
     for event in run(dataclasses.replace(experiment, stream=stream)):

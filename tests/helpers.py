@@ -15,6 +15,9 @@ from datta_tui.cli import app
 
 SHORT = ["--domains", "fog,snow", "--samples", "80", "--device", "cpu"]
 """Four batches of the demo."""
+BUSY = {"lr": 0.01, "batch_size": 8, "memory_size": 8, "entropy_margin": 1, "eata_similarity": 2, "theta": 0}
+BUSY |= {"memo_views": 3, "cotta_views": 2, "rmt_warmup": 16, "teacher_momentum": 0.9}
+"""Settings with which each method learns from a few random images, and quickly."""
 
 
 def cli(*arguments):
@@ -57,7 +60,7 @@ def tiny_net(classes=10, *middle):
 def with_hook(hook):
     """A network that first calls `hook` with the size of each batch."""
     network = tiny_net()
-    network.register_forward_pre_hook(lambda _, inputs: hook(len(inputs[0])) and None)
+    network.register_forward_pre_hook(lambda _, inputs: (hook(len(inputs[0])), None)[1])
     return network
 
 

@@ -152,7 +152,7 @@ class Dashboard(App[None]):
         if reason := self.feed.cannot_steer():
             self._tell(reason)
         elif not self.scene.run.detects:
-            self._tell("Only DA-TTA with --continual has a threshold τ.")
+            self._tell("No detector is on, so there is no threshold τ.")
         else:
             tau = float(self.scene.run.tau(self.scene.count))
             self.push_screen(TauPrompt(tau), lambda tau: None if tau is None else self._steer(tau))

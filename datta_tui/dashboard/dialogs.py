@@ -57,7 +57,7 @@ class TauPrompt(ModalScreen[float]):
     def compose(self) -> ComposeResult:
         with Vertical() as box:
             box.border_title, box.border_subtitle = "Change τ", "enter applies, esc cancels"
-            yield Static("The detector fires when the short average passes τ times the long one. This is recorded.")
+            yield Static("The detector fires when the value in its chart passes τ. The change is recorded.")
             yield Input(f"{self._tau:g}", compact=True)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:

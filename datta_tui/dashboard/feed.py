@@ -29,6 +29,8 @@ class Feed(ABC):
     def __init__(self, paused: bool) -> None:
         self.runs: list[History] = []
         """The first is the one inspected. The others are laid over it."""
+        self.notices: list[str] = []
+        """What the user should know that is not in the records."""
         self.until = Until.NOW if paused else Until.END
         self.loading: tuple[str, int, int | None] | None = None
         """What is being loaded, how much of it is done, and the total if known."""

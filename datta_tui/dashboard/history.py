@@ -11,15 +11,16 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from datta_engine.errors import InputError
 from datta_engine.events import Batch, Start
+from datta_engine.presets import ROBUST_THRESHOLD
 from datta_engine.reader import RecordReader
 from datta_engine.registry import METHODS, is_datta, short_name
-from datta_engine.scorecard import Scorecard, score_detector
+from datta_engine.scorecard import Scorecard, patience_of, score_detector
 from datta_engine.tally import DomainScore, Tally
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 
-_SIGNALS = ("confidence", "em_loss", "da_loss", "short_avg", "long_avg", "warmup", "skipped")
+_SIGNALS = ("confidence", "em_loss", "da_loss", "short_avg", "long_avg", "warmup", "skipped", "distance")
 _MOST_SIGNALS = 8
 
 
@@ -49,7 +50,7 @@ class History:
         self.layers: list[str] = []
         self.labelled = True
         """If not, `labels` repeats the predictions, and `right` means nothing."""
-        self._signals = {name: Column(np.float64) for name in (*_SIGNALS, "accuracy", "ratio")}
+        self._signals = {name: Column(np.float64) for name in (*_SIGNALS, "accuracy", "raw_accuracy", "ratio")}
         self._seen, self._right, self._thumbnails = Column(np.int64), Column(np.int64), Column(np.int64, 2)
         self._seen.extend([0])
         self._right.extend([0])
@@ -114,6 +115,7 @@ class History:
         self._layer_losses.extend(np.array([batch.layer_losses or unknown for batch in batches], np.float32))
         signals = {name: np.array([getattr(batch, name) for batch in batches], np.float64) for name in _SIGNALS}
         signals["accuracy"] = (100 if self.labelled else np.nan) * right / sizes
+        signals["raw_accuracy"] = 100 - 100 * np.array([batch.raw_wrong for batch in batches], np.float64) / sizes
         signals["ratio"] = signals["short_avg"] / np.where(signals["long_avg"] > 0, signals["long_avg"], np.nan)
         for name, values in signals.items():
             self._signals[name].extend(values)
@@ -180,25 +182,44 @@ class History:
         return value if isinstance(value, int | float) else math.nan
 
     @property
+    def robust(self) -> bool:
+        return self.config.get("detector") == "robust"
+
+    @property
+    def oracle(self) -> bool:
+        return self.config.get("detector") == "oracle"
+
+    @property
     def detects(self) -> bool:
-        """Whether the method has a shift detector that is on."""
-        return is_datta(self.config.get("method")) and bool(self.config.get("continual"))
+        """Whether a shift detector is on."""
+        papers = is_datta(self.config.get("method")) and bool(self.config.get("continual")) and not self.oracle
+        return self.robust or papers
+
+    @property
+    def statistic(self) -> Floats:
+        """What the detector holds against its threshold."""
+        return self["distance" if self.robust else "ratio"]
+
+    @property
+    def blind(self) -> NDArray[np.bool_]:
+        """The batches on which the detector could not fire."""
+        return np.isnan(self["distance"]) if self.robust else self["warmup"] > 0
 
     @property
     def may_reset(self) -> bool:
         """SAR resets when it collapses, and a user's method may do anything."""
-        return self.detects or self.name == "sar" or str(self.config.get("method")) not in METHODS
+        return self.detects or self.oracle or self.name == "sar" or str(self.config.get("method")) not in METHODS
 
     def tau(self, batches: ArrayLike) -> Floats:
         """The threshold in force at these batches. Steering can change it."""
         changes = [steer for steer in self.tally.steers if steer.tau is not None]
-        values = np.array([self.setting("tau"), *(steer.tau for steer in changes)], np.float64)
+        first = ROBUST_THRESHOLD / (self.setting("sensitivity") or math.nan) if self.robust else self.setting("tau")
+        values = np.array([first, *(steer.tau for steer in changes)], np.float64)
         return values[np.searchsorted([steer.index for steer in changes], batches, "right")]
 
     @property
     def patience(self) -> int:
-        """How long after a shift a reset counts as finding it: by then the short window has filled twice."""
-        return 2 * int(np.nan_to_num(self.setting("short_window")))
+        return patience_of(self.config)
 
     def scorecard(self, batches: int) -> Scorecard:
         return score_detector(self.shifts(batches), self.resets(batches), batches, self.patience)

@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from multiprocessing import resource_tracker
 
+from datta_engine.session import Session
 from datta_engine.settings import Settings
 from datta_tui.dashboard.app import Dashboard
 from datta_tui.dashboard.feed import Feed
@@ -40,10 +41,10 @@ def _show(feed: Feed, viewport: Viewport, light: bool, braille: bool) -> int:
     return report(app.error) if app.error else FAILED if app.return_code else 0
 
 
-def watch(settings: Settings, rival: Settings | None, paused: bool, light: bool, braille: bool) -> int:
-    from datta_tui.headless import print_result
+def watch(session: Session, rival: Settings | None, paused: bool, light: bool, braille: bool) -> int:
+    from datta_tui.headless import offer_resume, print_result
 
-    feed = LiveFeed(settings, rival, paused)
+    feed = LiveFeed(session, rival, paused)
     if os.name == "posix":  # started later, it would inherit Textual's stand-in for stderr, and fail
         resource_tracker.ensure_running()
     feed.start()
@@ -55,9 +56,10 @@ def watch(settings: Settings, rival: Settings | None, paused: bool, light: bool,
     if not status:
         status = 0 if end and end.status == "completed" else INTERRUPTED
         with suppress(OSError):  # the terminal may be gone
-            for session in feed.sessions:
-                print_result(session)
+            for each in feed.sessions:
+                print_result(each)
             sys.stdout.flush()
+    offer_resume(session)
     if not stopped:
         exit_now(status)
     return status

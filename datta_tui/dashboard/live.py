@@ -15,9 +15,9 @@ from datta_tui.dashboard.history import History
 class LiveFeed(Feed):
     shares_device = True
 
-    def __init__(self, settings: Settings, rival: Settings | None = None, paused: bool = False) -> None:
+    def __init__(self, session: Session, rival: Settings | None = None, paused: bool = False) -> None:
         super().__init__(paused)
-        self.sessions = [Session(settings)]
+        self.sessions, self.notices = [session], session.notices
         self.loading = "Starting", 0, None
         self._rival = rival
         self._wake = threading.Condition()

@@ -1,5 +1,6 @@
 """Plays recorded runs. It opens on all there is, and follows a record that is still growing."""
 
+import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +18,7 @@ _READING_SECONDS = 0.25
 class ReplayFeed(Feed):
     def __init__(self, directories: Sequence[Path], paused: bool = False) -> None:
         super().__init__(paused)
-        if len(directories) == 1 and (directories[0] / AGAINST / CONFIG).is_file():
+        if len(directories) == 1 and os.path.isfile(directories[0] / AGAINST / CONFIG):  # noqa: PTH113
             directories = [directories[0], directories[0] / AGAINST]
         self.runs = [History(directory) for directory in directories]
         self.name_runs()
@@ -52,6 +53,10 @@ class ReplayFeed(Feed):
         return self._head is None and self.state not in ("following", "loading")
 
     def poll(self) -> bool:
+        for number, run in enumerate(self.runs):
+            if run.reader.rewritten():  # a resumed run has gone back to its checkpoint
+                self.runs[number] = History(run.reader.directory)
+                self.runs[number].name, self._shown = run.name, None
         news, deadline = [run.poll() for run in self.runs], time.monotonic() + _READING_SECONDS
         while self._shown and self.behind and time.monotonic() < deadline:
             news += [run.poll() for run in self.runs]

@@ -38,9 +38,9 @@ def _view(s: Scene, width: int, height: int) -> Split:
     axis = Slot(TimeAxis(s), 2)
     quality = AccuracyChart(s) if s.labelled else ConfidenceChart(s)
     own = [OwnChart(s, *signal) for signal in s.run.own.items()] if s.count else []
-    loss, *others = own or [LossChart(s)]
-    spare = others[0] if others else ConfidenceChart(s) if s.labelled else None
-    detector = RatioChart(s) if not s.count or "ratio" in s.run.present else spare
+    loss = own[0] if own else LossChart(s)
+    spare = own[1] if own[1:] else ConfidenceChart(s) if s.labelled else None
+    detector = RatioChart(s) if not s.count or s.run.robust or "ratio" in s.run.present else spare
     streams = [ClassStream(s), PredictedStream(s)][not s.labelled :]
     match s.view:
         case "overview":

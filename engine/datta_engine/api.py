@@ -15,6 +15,7 @@ from datta_engine.devices import check_precision, device_of
 from datta_engine.errors import InputError
 from datta_engine.methods import Method
 from datta_engine.methods.context import Context, SourceData
+from datta_engine.methods.pipeline import Pipeline
 from datta_engine.methods.targets import measure_targets, read_targets
 from datta_engine.presets import preset_values
 from datta_engine.registry import is_datta, method_class
@@ -26,7 +27,7 @@ class Adapter:
 
     def __init__(self, make: Callable[[Tensor], Method], device: torch.device) -> None:
         self._make, self._device = make, device
-        self._method: Method | None = None
+        self._pipeline: Pipeline | None = None
 
     def __call__(self, images: Tensor) -> Tensor:
         """Return the batch's logits, as predicted before the update that it then causes."""
@@ -34,14 +35,15 @@ class Adapter:
             raise InputError("Call the adapter on a non-empty batch of float images, as you would call the model.")
         with torch.inference_mode(False):
             images = images.detach().to(self._device, torch.float32, copy=True)
-            self._method = self._method or self._make(images)  # the fast backend has to see the images' shape
-            return self._method.step(images).logits.clone()
+            self._pipeline = self._pipeline or Pipeline(self._make(images))  # the fast backend needs their shape
+            return self._pipeline.step(images).logits.clone()
 
     def reset(self) -> None:
         """Return to the state before the first batch."""
-        if self._method:
+        if self._pipeline:
             with torch.inference_mode(False):
-                self._method.reset()
+                self._pipeline.reset()
+            self._pipeline = Pipeline(self._pipeline.method)
 
 
 def adapt(
@@ -63,8 +65,8 @@ def adapt(
             `"bn"`, they are derived from the model's BatchNorm layers.
         source_data: Clean images, for the targets or a method that needs them: one tensor, or batches as a
             `DataLoader` yields them.
-        **settings: Those of the method, named as the flags are, such as `lr`, `alpha` and `seed`. The defaults are
-            the published ones for CIFAR-10-C.
+        **settings: Those of the method, named as the flags are, such as `lr`, `detector` and `label_filter`. The
+            defaults are the published ones for CIFAR-10-C.
 
     Raises:
         InputError: A setting, the targets or the model cannot be used.
@@ -78,6 +80,8 @@ def adapt(
     )
     if stats and source_data is not None and is_datta(name):
         raise InputError("source_data and source_stats both give the source targets: keep one.")
+    if chosen.detector == "oracle":
+        raise InputError("The oracle detector needs a stream's true boundaries. Call the adapter's reset() at yours.")
     if own and (not issubclass(own, Method) or own.__abstractmethods__ or chosen.backend == "fast"):
         raise InputError(f"{own.__name__} must be a subclass of Method that defines adapt, on the reference backend.")
     kind = own or method_class(name)

@@ -54,7 +54,7 @@ class Thumbnails(Event):
 
 
 class Batch(Event):
-    """One batch, predicted and adapted on. The fields after `confidence` belong to single methods."""
+    """One batch, predicted and adapted on. The fields from `em_loss` on belong to single methods."""
 
     index: int
     domain: str
@@ -68,6 +68,11 @@ class Batch(Event):
     """The offset and length of its `Thumbnails` in the record, which fills this in."""
     skipped: bool = False
     """The loss was not finite, so the weights were not updated."""
+    raw_predictions: list[int] | None = None
+    """With the label filter, the method's own."""
+    distance: float | None = None
+    threshold: float | None = None
+    """With `distance`, what the robust detector compared."""
     em_loss: float | None = None
     da_loss: float | None = None
     layer_losses: list[float | None] = []
@@ -80,12 +85,19 @@ class Batch(Event):
     """What a method reports that has no field here."""
 
     def __post_init__(self) -> None:
-        if not self.predictions or (self.labels is not None and len(self.labels) != len(self.predictions)):
+        others = (classes for classes in (self.labels, self.raw_predictions) if classes is not None)
+        if not self.predictions or any(len(classes) != len(self.predictions) for classes in others):
             raise ValueError("a batch needs as many predictions as labels, and at least one")
 
     @property
     def wrong(self) -> int | None:
         return None if self.labels is None else sum(map(operator.ne, self.labels, self.predictions))
+
+    @property
+    def raw_wrong(self) -> int | None:
+        return (
+            sum(map(operator.ne, self.labels, self.raw_predictions)) if self.labels and self.raw_predictions else None
+        )
 
 
 class Pace(Event):
@@ -101,6 +113,8 @@ class Pace(Event):
     gpu_bytes: int | None = None
     peak_bytes: int | None = None
     """The most memory so far: PyTorch's tensors on a GPU, or the whole process on a CPU."""
+    saving: float = 0
+    """Seconds spent on checkpoints, which are not in `seconds`."""
 
 
 class Steer(Event):

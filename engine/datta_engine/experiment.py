@@ -1,6 +1,7 @@
 """Loads and checks everything that settings name, cheapest first, so that bad input is refused early."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 
@@ -8,13 +9,14 @@ from datta_engine.backends import make_method
 from datta_engine.data.base import Dataset
 from datta_engine.data.class_maps import fit_folder
 from datta_engine.data.datasets import open_dataset
-from datta_engine.data.source import open_source
+from datta_engine.data.source import SourceImages, open_source
 from datta_engine.data.stream import Stream, check_samples
 from datta_engine.devices import check_precision, choose_device, device_name
 from datta_engine.events import Progress, Start, no_progress
 from datta_engine.methods import Method
 from datta_engine.methods.context import Context
 from datta_engine.methods.layers import forward_order
+from datta_engine.methods.pipeline import Pipeline
 from datta_engine.models.fitting import Masked, blank_images, count_outputs
 from datta_engine.models.loading import LoadedModel, load_model
 from datta_engine.presets import PRESETS
@@ -35,6 +37,11 @@ class Experiment:
     stream: Stream
     method: Method
     start: Start
+    source: SourceImages | None = None
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        return Pipeline(self.method)
 
 
 def prepare(settings: Settings, progress: Progress = no_progress) -> Experiment:
@@ -82,7 +89,7 @@ def prepare(settings: Settings, progress: Progress = no_progress) -> Experiment:
         dataset.labelled,
         dataset.generated,
     )
-    return Experiment(settings, device, stream, method, start)
+    return Experiment(settings, device, stream, method, start, source)
 
 
 def model_on(device: torch.device, settings: Settings, progress: Progress) -> LoadedModel:

@@ -1,5 +1,6 @@
 """The types of settings, forgiving in how a value is typed and strict in what it is."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -24,11 +25,13 @@ def _three(value: object) -> object:
 
 
 def absolute(path: Path | str) -> Path:
-    return Path(path).expanduser().absolute()
+    if "\0" in str(path):
+        raise ValueError("it is no valid path")
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111, as Path.expanduser raises on an unknown user
 
 
 Folded = BeforeValidator(fold)
-Count = Annotated[int, BeforeValidator(_no_flag)]
+Count = Annotated[int, Field(lt=2**63), BeforeValidator(_no_flag)]
 Number = Annotated[float, BeforeValidator(_no_flag)]
 UserPath = Annotated[Path, AfterValidator(absolute)]
 Share = Annotated[Number, Field(ge=0, le=1)]

@@ -14,6 +14,7 @@ from datta_engine.data.stream import check_samples
 from datta_engine.devices import check_precision, choose_device
 from datta_engine.errors import InputError
 from datta_engine.events import Progress, no_progress
+from datta_engine.fields import absolute
 from datta_engine.models.loading import load_model
 from datta_engine.models.zoo import ALIASES, ZOO
 from datta_engine.presets import PRESETS
@@ -39,7 +40,7 @@ class Preflight:
         if self._here:
             self._once(_check_device, settings, "device", "precision")
         key = tuple(getattr(settings, name) for name in ("dataset", "data_dir", "domains", "severity", "subset"))
-        if (key := (*key, settings.labels)) not in self._datasets:
+        if (key := (*key, settings.labels, settings.schedule, settings.clean_data)) not in self._datasets:
             self._datasets[key] = open_dataset(settings, self._progress)
         check_samples(self._datasets[key], settings.samples)
         self._once(_check_model, settings, "dataset", "model", "checkpoint")
@@ -72,7 +73,7 @@ def _check_model(settings: Settings) -> None:
     if settings.checkpoint:
         _check_file(settings.checkpoint, "--checkpoint")
     if (file := settings.model.rpartition(":")[0].strip()).lower().endswith(".py"):
-        _check_file(Path(file).expanduser().absolute(), "--model")
+        _check_file(absolute(file), "--model")
     downloads = name in ZOO or name in ALIASES or (name == "resnet-18" and outputs not in (10, 100))
     if ":" not in name and not downloads:
         load_model(settings, outputs, no_progress)

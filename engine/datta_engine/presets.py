@@ -28,6 +28,8 @@ EXTRA_CORRUPTIONS = ("speckle_noise", "gaussian_blur", "spatter", "saturate")
 CORRUPTIONS = TEST_CORRUPTIONS + EXTRA_CORRUPTIONS
 DOMAINNET = ("clipart", "infograph", "painting", "real", "sketch", "quickdraw")
 """The paper leaves out the last."""
+ROBUST_THRESHOLD = 3.0
+"""The robust detector's, at sensitivity 1. Chosen with scripts/tune_detector.py."""
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,7 @@ class _Tail:
                     raise ValueError(f"it has losses for {len(event.layer_losses)} layers of {self._layers}")
                 _in_range(event.index, event.warmup, *event.thumbnails or ())
             case Pace():
-                _in_range(event.images, event.seconds, event.waiting, event.gpu_bytes, event.peak_bytes)
+                _in_range(event.images, event.seconds, event.waiting, event.saving, event.gpu_bytes, event.peak_bytes)
             case Start():
                 self._layers = len(event.layers)
                 if self._layers > LAYERS:

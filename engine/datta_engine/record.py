@@ -4,12 +4,14 @@ import itertools
 import json
 import os
 import platform
+from contextlib import ExitStack, nullcontext, suppress
 from datetime import datetime
 from importlib import metadata
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
+from filelock import FileLock, Timeout
 
 from datta_engine.errors import InputError
 from datta_engine.events import Batch, End, Event, Pace, Start, Thumbnails
@@ -20,6 +22,7 @@ from datta_engine.tally import Tally
 FORMAT = 1
 CONFIG, SUMMARY = "config.json", "summary.json"
 EVENTS, PACE, THUMBNAILS = "events.jsonl", "pace.jsonl", "thumbnails.bin"
+INPUTS, CHECKPOINT = "inputs.json", "checkpoint.pt"
 AGAINST = "against"
 """The subdirectory that holds the second run of `watch --against`."""
 _FACTS = ("device_name", "weights", "fingerprint", "targets", "generated")
@@ -27,11 +30,30 @@ PROVENANCE = ("format", "versions", *_FACTS)
 """The keys of config.json that are not settings."""
 
 _PACKAGES = ("datta-tui", "torch", "torchvision", "timm", "numpy", "pillow")
+_LOCK, _LOCK_SECONDS = ".lock", 6
+"""A killed run's loader workers share its lock, and take up to five seconds to notice that they are orphans."""
 
 
 def check_format(version: object, path: Path) -> None:
+    if type(version) is int and version > FORMAT:
+        raise InputError(f"{path} is in format {version}, and this release reads format {FORMAT}. Upgrade datta-tui.")
     if version != FORMAT:
-        raise InputError(f"{path} is in format {version!r}, and this release reads format {FORMAT}. Upgrade datta-tui.")
+        raise InputError(f"{path} is damaged: there is no format {version!r}. Copy the run again.")
+
+
+class Inputs(msgspec.Struct):
+    """What a run began on, which `--resume` holds it to."""
+
+    settings: dict[str, Any]
+    digests: dict[str, str]
+
+
+class Position(NamedTuple):
+    """A point between two batches."""
+
+    batches: int
+    sizes: dict[str, int]
+    """Of the files that are appended to."""
 
 
 class Recorder:
@@ -41,52 +63,102 @@ class Recorder:
     Each event is handed to the operating system before `write` returns.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, resuming: bool = False) -> None:
         self.settings = settings
-        """As given at first. The runner replaces them once `auto` has been decided."""
+        """As given at first. The session replaces them once `auto` has been decided."""
+        self.inputs: Inputs | None = None
         self.tally = Tally()
         self.directory: Path | None = None
         self._files: dict[str, BinaryIO] = {}
         self._thumbnails: tuple[int, int] | None = None
-        _check_free(settings.out or Path("runs").absolute(), may_hold_runs=settings.out is None)
+        self._resuming, self._held = resuming, ExitStack()
+        _check_free(settings.out or Path("runs").absolute(), may_hold_runs=settings.out is None or resuming)
+        if resuming and settings.out:
+            self._lock(settings.out, _LOCK_SECONDS)
 
     def write(self, event: Event) -> None:
-        directory = self.directory or self._open(event if isinstance(event, Start) else None)
+        directory = self.directory or self._create(event if isinstance(event, Start) else None)
         if isinstance(event, Thumbnails):
             self._thumbnails = self._files[THUMBNAILS].tell(), len(event.jpeg)
             self._append(THUMBNAILS, event.jpeg)
             return
         if isinstance(event, Batch):
             event.thumbnails, self._thumbnails = self._thumbnails, None
-        # Timings have a file of their own, so that two runs of one experiment have the same events.jsonl.
-        self._append(PACE if isinstance(event, Pace) else EVENTS, msgspec.json.encode(event) + b"\n")
+        stops_early = isinstance(event, End) and event.status != "completed"
+        with suppress(OSError) if stops_early else nullcontext():  # on a full disk, the summary may still fit
+            # Timings have a file of their own, so that two runs of one experiment have the same events.jsonl.
+            self._append(PACE if isinstance(event, Pace) else EVENTS, msgspec.json.encode(event) + b"\n")
         self.tally.add(event)
         if isinstance(event, End):
-            for file in self._files.values():
-                file.close()
+            self.finish(directory)
+
+    def finish(self, directory: Path) -> None:
+        """Write the summary of a run that has ended, and let go of its directory."""
+        with self._held:
+            self.directory = directory
+            if self.tally.end and self.tally.end.status == "completed":
+                (directory / CHECKPOINT).unlink(missing_ok=True)
             _write_json(directory / SUMMARY, self.tally.summary())
 
-    def _append(self, name: str, content: bytes) -> None:
-        self._files[name].write(content)
-        self._files[name].flush()
+    def release(self) -> None:
+        self._held.close()
 
-    def _open(self, start: Start | None) -> Path:
-        directory = self.settings.out or _new_directory(self.settings)
-        directory.mkdir(parents=True, exist_ok=True)
+    @property
+    def position(self) -> Position:
+        return Position(self.tally.batches, {name: file.tell() for name, file in self._files.items()})
+
+    def save(self, checkpoint: memoryview) -> None:
+        """What it points into reaches the disk first, so that it is still true after a power cut."""
+        assert self.directory
+        for file in self._files.values():
+            os.fsync(file.fileno())
+        _write_whole(self.directory / CHECKPOINT, checkpoint, sync=True)
+
+    def rewind(self, directory: Path, position: Position) -> None:
+        """Drop what a stopped run wrote after `position`, and append from there."""
+        (directory / SUMMARY).unlink(missing_ok=True)
+        for name in EVENTS, PACE, THUMBNAILS:
+            self._files[name] = self._held.enter_context((directory / name).open("ab", buffering=0))
+            self._files[name].seek(self._files[name].truncate(position.sizes.get(name, 0)))
+        self.directory = directory
+
+    def _append(self, name: str, content: bytes) -> None:
+        file, rest = self._files[name], memoryview(content)
         try:
-            self._files = {name: (directory / name).open("xb") for name in (EVENTS, PACE, THUMBNAILS)}
-        except FileExistsError:
-            raise _taken(directory) from None
+            while rest:
+                rest = rest[file.write(rest) :]
+        except OSError as error:  # half a line would spoil the one that follows
+            file.seek(file.truncate(file.tell() - (len(content) - len(rest))))
+            raise OSError(error.errno, error.strerror, file.name) from None
+
+    def _lock(self, directory: Path, seconds: float) -> None:
+        try:
+            self._held.enter_context(FileLock(directory / _LOCK, seconds, thread_local=False))
+        except Timeout:
+            raise InputError(
+                f"Another process is writing {directory}. Stop it first, or follow it with `datta-tui replay`."
+            ) from None
+
+    def _create(self, start: Start | None) -> Path:
+        directory = self.settings.out or _new_directory(self.settings)
+        if not self._resuming:
+            directory.mkdir(parents=True, exist_ok=True)
+            self._lock(directory, 0)
+            _check_free(directory, may_hold_runs=False)
         versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
         facts = {key: getattr(start, key, None) for key in _FACTS}
         settings = self.settings.model_dump(mode="json") | {"out": str(directory)}
         _write_json(directory / CONFIG, {"format": FORMAT, **settings, **facts, "versions": versions})
-        self.directory = directory
+        if self.inputs:
+            _write_json(directory / INPUTS, msgspec.structs.asdict(self.inputs))
+        self.rewind(directory, Position(0, {}))
         return directory
 
 
 def _taken(directory: Path) -> InputError:
-    return InputError(f"{directory} already holds a run, which is never overwritten. Choose another --out.")
+    return InputError(
+        f"{directory} already holds a run, which is never overwritten. Choose another --out, or --resume it."
+    )
 
 
 def _check_free(directory: Path, may_hold_runs: bool) -> None:
@@ -115,7 +187,20 @@ def _new_directory(settings: Settings) -> Path:
 
 
 def _write_json(path: Path, content: dict[str, Any]) -> None:
+    _write_whole(path, (json.dumps(content, indent=2) + "\n").encode())
+
+
+def _write_whole(path: Path, content: bytes | memoryview, sync: bool = False) -> None:
     """Write so that a reader sees the whole file or none."""
     partial = path.with_suffix(".partial")
-    partial.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
-    partial.replace(path)
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
+        raise OSError(error.errno, error.strerror, str(path)) from None

@@ -11,7 +11,7 @@ from datta_engine.events import Batch, End, Event, Pace, Thumbnails
 from datta_engine.experiment import Experiment
 
 _PACE_SECONDS = 0.5
-_FIELDS = ("confidence", "skipped", "em_loss", "da_loss", "layer_losses", "short_avg", "long_avg", "warmup")
+_FIELDS = {"confidence", "skipped", "em_loss", "da_loss", "layer_losses", "short_avg", "long_avg", "warmup"}
 
 
 def _fields(signals: dict[str, Any]) -> dict[str, Any]:
@@ -21,22 +21,31 @@ def _fields(signals: dict[str, Any]) -> dict[str, Any]:
     return {name: signals[name] for name in _FIELDS if name in signals} | {"signals": own}
 
 
-def run(experiment: Experiment) -> Generator[Event, None, None]:
-    settings, stream, method = experiment.settings, experiment.stream, experiment.method
-    yield experiment.start
+def run(experiment: Experiment, first: int = 0) -> Generator[Event, None, None]:
+    """The events that follow the experiment's `Start`, or those from the batch `first` on."""
+    settings, stream, pipeline = experiment.settings, experiment.stream, experiment.pipeline
+    oracle, table = settings.detector == "oracle", stream.dataset.class_of_output
+
+    def classes(outputs: list[int]) -> list[int]:
+        return outputs if table is None else table[outputs].tolist()
 
     pace = Pace(0, 0, 0, warmup=True)
-    with closing(load_batches(stream, experiment.device, settings)) as batches:
-        for index, part in enumerate(stream.parts):
+    with closing(load_batches(stream, experiment.device, settings, first)) as batches:
+        for index, part in enumerate(stream.parts[first:], first):
             began = perf_counter()
             images, thumbnails = next(batches)
-            loaded = perf_counter()
-            if index and part.opens_domain and not settings.continual:
-                method.reset()
-            step = method.step(images)
-            labels, table = part.labels.tolist() if stream.dataset.labelled else None, stream.dataset.class_of_output
-            predictions = step.predictions if table is None else table[step.predictions].tolist()
-            batch = Batch(index, part.domain.name, labels, predictions, step.reset, **_fields(step.signals))
+            loaded, shifted = perf_counter(), index > 0 and part.opens_domain
+            if shifted and (oracle or not settings.continual):
+                pipeline.reset()
+            step = pipeline.step(images)
+            labels, reset = (
+                part.labels.tolist() if stream.dataset.labelled else None,
+                step.reset or (shifted and oracle),
+            )
+            batch = Batch(index, part.domain.name, labels, classes(step.predictions), reset, **_fields(step.signals))
+            batch.raw_predictions = step.raw_predictions and classes(step.raw_predictions)
+            if step.alarm:
+                _, batch.distance, batch.threshold = step.alarm
             batch.layer_losses = [loss and round(loss, 5) for loss in batch.layer_losses]  # halves the record
 
             pace.images += len(images)

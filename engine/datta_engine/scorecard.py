@@ -1,9 +1,10 @@
 """Scores a shift detector against the true domain boundaries, which it never saw."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,12 @@ class Scorecard:
     @property
     def mean_delay(self) -> float | None:
         return fmean(self.delays) if self.delays else None
+
+
+def patience_of(config: Mapping[str, Any]) -> int:
+    """How long after a shift a reset counts as finding it. By then the paper's short window has filled twice."""
+    window = config.get("short_window")
+    return 2 * window if isinstance(window, int) and config.get("detector", "paper") == "paper" else 3
 
 
 def score_detector(boundaries: Sequence[int], resets: Sequence[int], batches: int, patience: int) -> Scorecard:

@@ -12,6 +12,7 @@ from datta_engine.baseline_settings import BaselineSettings
 from datta_engine.class_lists import read_class_list
 from datta_engine.errors import InputError, suggest
 from datta_engine.fields import Channels, Count, Folded, Number, UserPath, absolute, fold
+from datta_engine.limits import BATCH_IMAGES
 from datta_engine.presets import TEST_CORRUPTIONS
 from datta_engine.registry import METHODS, exact_method, is_datta
 
@@ -19,13 +20,14 @@ DatasetName = Annotated[
     Literal["demo", "cifar10-c", "cifar100-c", "imagenet-c", "imagenet-r", "imagenet-a", "imagenet-d", "folder"], Folded
 ]
 _ONLY_FOR = {"subset": "imagenet-c", "classes": "folder", "labels": "folder", "image_size": "folder"}
+_CORRUPTED = ("demo", "cifar10-c", "cifar100-c", "imagenet-c")
 
 
 def _literal(text: str) -> object:
     """A number or a truth value if that is what the text spells."""
     try:
         return json.loads(text.lower())
-    except ValueError:
+    except (ValueError, RecursionError):
         return text
 
 
@@ -45,14 +47,20 @@ class MethodSettings(BaselineSettings):
     tau: Number = Field(1.1, gt=0, description="DA-TTA: reset when the short average passes tau times the long one.")
     short_window: Count = Field(3, ge=1, description="DA-TTA: batches in the short average.")
     long_window: Count = Field(15, ge=2, description="DA-TTA: batches in the long average.")
+    detector: Annotated[Literal["paper", "robust", "oracle"], Folded] = Field(
+        "paper",
+        description="What resets a method: DA-TTA's loss, the images' spectra for any method, or the true boundaries.",
+    )
+    sensitivity: Number = Field(1.0, gt=0, description="The robust detector: above 1, it fires on smaller shifts.")
+    label_filter: bool = Field(False, description="Let the recent predictions weigh in on each image's class.")
     source_stats: str | None = Field(
         None, min_length=1, description="DA-TTA: a JSON file of source targets, or bn to derive them from the model."
     )
     options: dict[str, bool | int | float | str] = Field(
         {}, description="For a method of your own: its settings, as NAME=VALUE with commas between."
     )
-    seed: Count = Field(0, ge=0, lt=2**63, description="Seeds the stream and the method.")
-    batch_size: Count = Field(64, ge=1, description="Images per batch.")
+    seed: Count = Field(0, ge=0, description="Seeds the stream and the method.")
+    batch_size: Count = Field(64, ge=1, le=BATCH_IMAGES, description="Images per batch.")
     precision: Annotated[Literal["auto", "fp32", "bf16", "fp16"], Folded] = Field(
         "auto", description="The number format of the network's activations."
     )
@@ -115,6 +123,13 @@ class Settings(MethodSettings):
         "dirichlet", description="The order of images within a domain."
     )
     delta: Number = Field(0.1, gt=0, description="The Dirichlet parameter; smaller gives longer runs of one class.")
+    schedule: Annotated[Literal["abrupt", "gradual", "mixed", "uneven", "clean-between"], Folded] = Field(
+        "abrupt", description="How the domains follow one another."
+    )
+    rounds: Count = Field(1, ge=1, le=1000, description="How many times the whole stream is met.")
+    clean_data: UserPath | None = Field(
+        None, description="For clean-between: the clean test images, as <class>/<image> or a CIFAR set."
+    )
     model: str = Field(
         "demo",
         min_length=1,
@@ -170,6 +185,10 @@ class Settings(MethodSettings):
         for name, dataset in _ONLY_FOR.items():
             if self.dataset != dataset and getattr(self, name) != type(self).model_fields[name].default:
                 raise ValueError(f"{'--no-labels' if name == 'labels' else flag(name)} is for --dataset {dataset} only")
+        if self.schedule in ("gradual", "clean-between") and self.dataset not in _CORRUPTED:
+            raise ValueError(f"--schedule {self.schedule} is for the sets of corruptions: {', '.join(_CORRUPTED)}")
+        if self.schedule == "clean-between" and self.dataset != "demo" and not self.clean_data:
+            raise ValueError("--schedule clean-between needs the clean test images: give --clean-data their folder")
         if self.source_data and self.source_stats and is_datta(self.method):
             raise ValueError("--source-data and --source-stats both give the source targets: keep one")
         return self
@@ -195,7 +214,8 @@ def validate(model: type[Model], values: Mapping[str, Any], origins: Mapping[str
         origin = (origins or {}).get(name)
         where = f" in {origin}" if origin else ""
         if first["type"] == "extra_forbidden":
-            raise InputError(f"There is no setting {name!r}{where}.{suggest(name, model.model_fields)}") from None
+            remedy = suggest(name, model.model_fields) or " Use the names in `datta-tui run --help`."
+            raise InputError(f"There is no setting {name!r}{where}.{remedy}") from None
         if first["type"] in ("too_short", "string_too_short"):
             reason = "it should not be empty"
         raise InputError(f"{flag(name)}{where} cannot be {values[name]!r}: {reason}.") from None

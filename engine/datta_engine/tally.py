@@ -16,6 +16,8 @@ class DomainScore:
     wrong: int | None = 0
     """None without labels."""
     resets: int = 0
+    raw_wrong: int | None = None
+    """With the label filter, the method's own mistakes."""
 
     @property
     def is_complete(self) -> bool:
@@ -25,6 +27,14 @@ class DomainScore:
     def error(self) -> float | None:
         """In percent. Defined once the domain has samples."""
         return None if self.wrong is None else 100 * self.wrong / self.samples
+
+    @property
+    def raw_error(self) -> float | None:
+        return None if self.raw_wrong is None else 100 * self.raw_wrong / self.samples
+
+
+def _raw(error: float | None) -> dict[str, float]:
+    return {} if error is None else {"raw_error": error}
 
 
 class Tally:
@@ -50,6 +60,8 @@ class Tally:
                 wrong = event.wrong
                 score.samples += len(event.predictions)
                 score.wrong = None if wrong is None or score.wrong is None else score.wrong + wrong
+                if (raw_wrong := event.raw_wrong) is not None:
+                    score.raw_wrong = (score.raw_wrong or 0) + raw_wrong
                 if event.reset:
                     score.resets += 1
                     self.resets.append(event.index)
@@ -99,6 +111,12 @@ class Tally:
         return fmean(errors) if errors else None
 
     @property
+    def raw_error(self) -> float | None:
+        """The same before the label filter, if that is on."""
+        errors = [domain.raw_error for domain in self.begun if domain.raw_error is not None]
+        return fmean(errors) if errors else None
+
+    @property
     def images_per_second(self) -> float | None:
         """After warm-up, unless the run was all warm-up."""
         total = self._steady if self._steady.seconds else self._warmup
@@ -120,8 +138,10 @@ class Tally:
             "status": self.end.status if self.end else "interrupted",
             "message": self.end.message if self.end else None,
             "error": self.error,
+            **_raw(self.raw_error),
             "domains": [
                 {"name": domain.name, "samples": domain.samples, "wrong": domain.wrong, "error": domain.error}
+                | _raw(domain.raw_error)
                 for domain in self.begun
             ],
             "resets": self.resets,

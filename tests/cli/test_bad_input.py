@@ -219,3 +219,20 @@ def test_any_bytes_are_taken_or_refused(content):
         for flags, config in ({}, Path(name)), ({"dataset": "folder", "classes": name}, None):
             with suppress(InputError):
                 resolve(flags, config)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--batch-size 65537",
+        f"--long-window {10**30}",
+        "--cotta-views 4097",
+        "--memory-size 65537",
+        "--rounds 1001",
+        "--checkpoint ~no-such-user/w.pt",
+        "--method ~no-such-user/m.py:A",
+        "--out a\0b",
+    ],
+)
+def test_absurd_settings_are_refused(flags):
+    assert refusal("run", "--domains", "fog", *flags.split()).startswith("Error: ")

@@ -58,10 +58,14 @@ def test_a_run_is_never_overwritten():
     assert Path("r/events.jsonl").read_bytes() == before
 
 
+def offer():
+    return f"To continue: datta-tui run --resume {Path('r').absolute()}\n"
+
+
 def test_an_engine_failure_gives_its_cause_and_a_valid_record():
     body = "return with_hook(lambda size: 1 / (size - 1))"
     result = cli("run", "--domains", "fog", "--samples", 41, "--model", model_file(body=body), "--out", "r")
-    assert (result.exit_code, result.stderr) == (1, "The run failed. ZeroDivisionError: division by zero\n")
+    assert (result.exit_code, result.stderr) == (1, f"The run failed. ZeroDivisionError: division by zero\n{offer()}")
     assert (read_json("r/summary.json")["status"], len(batches("r"))) == ("failed", 1)
 
 
@@ -74,7 +78,7 @@ def test_a_signal_leaves_an_interrupted_record(number):
         process.send_signal(number)
         _, errors = process.communicate(timeout=60)
     summary = read_json("r/summary.json")
-    assert (process.returncode, errors, summary["status"]) == (130, "", "interrupted")
+    assert (process.returncode, errors, summary["status"]) == (130, offer(), "interrupted")
     assert summary["batches"] == len(batches("r"))
 
 

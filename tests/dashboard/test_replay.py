@@ -205,3 +205,12 @@ def test_snapshot_in_colour(theme, snap_compare):
     from datta_tui.dashboard.scene import Scene
 
     assert snap_compare(Dashboard(Scene(feed())), press=["{", *["c"] * (theme == "light")])
+
+
+def test_a_follower_reopens_a_run_that_went_back_to_its_checkpoint():
+    feed, events = ReplayFeed([write_run(Path("a"))]), Path("a/events.jsonl")
+    lines = events.read_bytes().splitlines(keepends=True)
+    for kept in 4, 9:
+        events.write_bytes(b"".join(lines[: kept + 1]))
+        assert feed.poll()
+        assert (feed.count, feed.state) == (kept, "following")

@@ -6,6 +6,7 @@ from pathlib import Path
 from driver import in_loop, opened
 
 from datta_engine.config import resolve, rival_settings
+from datta_engine.session import Session
 from datta_tui.dashboard.live import LiveFeed
 from helpers import batches, read_json, run
 
@@ -15,7 +16,7 @@ FLAGS = {"domains": "snow,contrast,fog", "samples": 200, "short_window": 1, "lon
 @asynccontextmanager
 async def watching(against=None, **flags):
     settings = resolve(FLAGS | {"out": "watched"} | flags)
-    feed = LiveFeed(settings, against and rival_settings(settings, against), paused=True)
+    feed = LiveFeed(Session(settings), against and rival_settings(settings, against), paused=True)
     feed.start()
     try:
         async with opened(feed) as driver:
@@ -93,3 +94,15 @@ async def test_a_method_without_a_detector_says_so_and_stays_paused():
         await driver.press("r")
         await driver.sees("There will be no reset")
         assert not batches("watched")
+
+
+@in_loop
+async def test_the_robust_detector_and_the_filter_are_shown_and_steered_for_any_method():
+    async with watching(method="tent", detector="robust", label_filter=True, order="iid") as driver:
+        await driver.press("r")
+        await driver.sees("paused", " 6/15", "robust detector", "Distance", "unfiltered")
+        await driver.press("4")
+        await driver.sees("1 of 1 shift found", "fired: ", "> τ 3")
+        driver.scene.feed.steer(99)
+        await driver.press("space")
+        await driver.sees("completed", "missed: the distance peaked at")

@@ -11,12 +11,9 @@ from torch import nn
 from datta_engine import InputError, adapt
 from datta_engine.registry import METHODS, method_class
 from datta_engine.settings import MethodSettings
-from helpers import batches, cifar_folder, images, model_file, refusal, run, save_image, tiny_net
+from helpers import BUSY, batches, cifar_folder, images, model_file, refusal, run, save_image, tiny_net
 
 pytestmark = pytest.mark.parametrize("method", METHODS)
-BUSY = {"lr": 0.01, "batch_size": 8, "memory_size": 8, "entropy_margin": 1, "eata_similarity": 2, "theta": 0}
-BUSY |= {"memo_views": 3, "cotta_views": 2, "rmt_warmup": 16, "teacher_momentum": 0.9}
-"""Settings with which each method learns from a few random images, and quickly."""
 STATIC = "source", "ttbn", "lame", "memo"
 
 

@@ -6,7 +6,7 @@ from datta_engine.registry import is_datta
 from datta_tui.dashboard.canvas import Canvas
 from datta_tui.dashboard.panels.bars import device_facts
 from datta_tui.dashboard.panels.base import Panel
-from datta_tui.text import printable
+from datta_tui.text import additions, printable
 
 _SETTINGS = {
     "data": "dataset severity samples order delta seed batch_size",
@@ -35,6 +35,7 @@ class About(Panel):
             keys += f" {method}" * (name == "method")
             values = [f"{key.replace('_', '-')}={config[key]}" for key in keys.split() if config.get(key) is not None]
             facts.append((name, "  ".join(values)))
+        facts.append(("additions", ", ".join(additions(config))))
         if start:
             facts += [("weights", f"{start.weights} ({start.fingerprint[:12]})"), ("targets", start.targets or "")]
         facts.append(("device", ", ".join(device_facts(run))))

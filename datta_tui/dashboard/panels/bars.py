@@ -70,7 +70,8 @@ class WarningBar(Bar):
     def message(self) -> str:
         tally = self.scene.run.tally if self.scene.feed.runs else None
         failure = [f"The run failed. {tally.end.message}"] if tally and tally.end and tally.end.message else []
-        return " ".join([*failure, *self.scene.warnings(), *(tally.start.notices if tally and tally.start else [])])
+        notices = [*self.scene.feed.notices, *(tally.start.notices if tally and tally.start else [])]
+        return " ".join([*failure, *self.scene.warnings(), *notices])
 
     def paint(self, canvas: Canvas) -> None:
         message, more = f"! {self.message}", " (7 for all)"

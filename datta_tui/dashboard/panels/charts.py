@@ -97,6 +97,9 @@ class AccuracyChart(Chart):
         if len(runs) == 1:
             mean = 100 * right_by(run, after) / after
             lines.append(Line("running mean", mean[:-1], mean[:-1], 1, percent(mean[-1])))
+            if "raw_accuracy" in run.present:
+                raw = np.cumsum(run["raw_accuracy"] * np.diff(run.seen))[np.append(columns.stop - 1, focus)] / after
+                lines.append(Line("unfiltered", raw[:-1], raw[:-1], 2, percent(raw[-1])))
         self.draw(canvas, lines, (0, 100))
 
 
@@ -169,15 +172,17 @@ class RatioChart(SignalChart):
 
     def paint(self, canvas: Canvas) -> None:
         scene, run = self.scene, self.scene.run
-        lines = [self.line(canvas, "", "ratio", 2)]
+        lines = [self.line(canvas, "", "distance" if run.robust else "ratio", 2)]
         if not run.detects:
             x = self.draw(canvas, lines)
             canvas.write_fitting(x, 0, [[Span("detector off", canvas.palette.dim)]])
             return
         tau = run.tau(self.plot_columns(canvas).first)
-        x = self.draw(canvas, [*lines, Line(f"τ {run.tau(scene.focus):g}", tau, tau, 3)])
+        # A shift can be ten times the threshold, and what matters is how near the other batches come to it.
+        scale, heading = ((0, np.ceil(2 * np.nanmax(tau, initial=0.5))), "Distance") if run.robust else (None, "")
+        x = self.draw(canvas, [*lines, Line(f"τ {run.tau(scene.focus):.4g}", tau, tau, 3)], scale, heading)
         columns = self.columns()
-        blind = 2 * columns.reduce(np.add, (run["warmup"] > 0).astype(np.int32)) > columns.stop - columns.first
+        blind = 2 * columns.reduce(np.add, run.blind.astype(np.int32)) > columns.stop - columns.first
         if canvas.height > 1:
             canvas.rule(
                 self.indent + np.flatnonzero(blind), canvas.height - 1, canvas.height, "░", canvas.palette.faint

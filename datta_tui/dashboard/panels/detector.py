@@ -15,15 +15,21 @@ def verdict(run: History, batch: int, palette: Palette) -> list[Span]:
     if run["skipped"][batch]:
         return [Span("skipped: ", palette.red | BOLD), Span("the loss was not finite")]
     if not run.detects and batch in run.tally.resets:
-        return [Span(f"{RESET} it reset itself", palette.red | BOLD)]
+        return [
+            Span(f"{RESET} {'reset at the true boundary' if run.oracle else 'it reset itself'}", palette.red | BOLD)
+        ]
     if not run.detects:
-        return [Span("off: the runner resets at shifts" if not run.config.get("continual") else "none", palette.dim)]
-    ratio, tau, warmup = run["ratio"][batch], run.tau(batch), run["warmup"][batch]
+        told = run.oracle or not run.config.get("continual")
+        return [Span("off: the runner resets at shifts" if told else "none", palette.dim)]
+    value, tau = run.statistic[batch], run.tau(batch)
+    if batch in run.tally.resets and run.robust and not value > tau:
+        return [Span(f"{RESET} the method reset itself", palette.red | BOLD)]
     if batch in run.tally.resets:
-        return [Span(f"{RESET} fired: ", palette.red | BOLD), Span(f"{ratio:.3f} > τ {tau:g}")]
-    if warmup > 0:
-        return [Span("warming up: ", palette.orange), Span(f"{plural(int(warmup), 'batch', 'batches')} to go")]
-    return [Span("quiet: ", palette.green), Span(f"{ratio:.3f} ≤ τ {tau:g}")]
+        return [Span(f"{RESET} fired: ", palette.red | BOLD), Span(f"{value:.3f} > τ {tau:.4g}")]
+    if run.blind[batch]:
+        need = "too few images" if run.robust else f"{plural(int(run['warmup'][batch]), 'batch', 'batches')} to go"
+        return [Span("warming up: ", palette.orange), Span(need)]
+    return [Span("quiet: ", palette.green), Span(f"{value:.3f} ≤ τ {tau:.4g}")]
 
 
 def _outcome(run: History, shift: Shift, count: int) -> str:
@@ -31,10 +37,12 @@ def _outcome(run: History, shift: Shift, count: int) -> str:
         return f"found after {plural(shift.delay, 'batch', 'batches')}" if shift.delay else "reset on its first batch"
     if shift.pending:
         return "not found yet"
-    batches = slice(shift.batch + 1, min(shift.deadline, count))
-    armed = run["ratio"][batches][run["warmup"][batches] == 0]
+    batches = slice(shift.batch + (not run.robust), min(shift.deadline, count))
+    armed = run.statistic[batches][~run.blind[batches]]
     if not len(armed):
         return "missed: still warming up"
+    if run.robust:
+        return f"missed: the distance peaked at {armed.max():.2f}"
     if armed[-1] < 0.98 and armed.max() < 1.02:
         return f"missed: the loss fell, ratio {armed.min():.2f}"
     return f"missed: the ratio peaked at {armed.max():.2f}"
@@ -46,7 +54,7 @@ class DetectorScore(Panel):
     def paint(self, canvas: Canvas) -> None:
         scene, run, palette = self.scene, self.scene.run, canvas.palette
         if not run.detects:
-            self.nothing(canvas, "Only DA-TTA with --continual detects shifts.")
+            self.nothing(canvas, "No detector is on. Use DA-TTA with --continual, or --detector robust.")
             return
         card = run.scorecard(scene.count)
         self.title(

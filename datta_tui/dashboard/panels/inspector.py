@@ -36,6 +36,8 @@ class BatchFacts(Panel):
         }
         if not run.labelled:
             del facts["accuracy"]
+        if "raw_accuracy" in run.present:
+            facts["unfiltered"] = [Span(percent(run["raw_accuracy"][batch]))]
         if "da_loss" in run.present:
             facts["DA loss"] = [Span(value("da_loss"))]
             facts["averages"] = [Span(f"short {value('short_avg')}, long {value('long_avg')}")]

@@ -30,6 +30,16 @@ class Domain(Protocol):
     def read(self, indices: Indices) -> Pixels: ...
 
 
+@dataclass
+class MemoryDomain:
+    name: str
+    labels: Indices
+    pixels: Pixels
+
+    def read(self, indices: Indices) -> Pixels:
+        return self.pixels[indices]
+
+
 @dataclass(frozen=True)
 class Dataset:
     domains: Sequence[Domain]

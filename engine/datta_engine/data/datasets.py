@@ -1,17 +1,46 @@
 """Opens the data set that settings name."""
 
+import os
 from pathlib import Path
 
-from datta_engine.data.base import Dataset, Missing
+import numpy as np
+
+from datta_engine.data.base import Dataset, Domain, MemoryDomain, Missing
 from datta_engine.data.cifar import cifar_c_root, open_cifar_c
+from datta_engine.data.clean import open_clean
 from datta_engine.data.folder import open_folder
 from datta_engine.data.imagenet import imagenet_c_root, open_imagenet_c
+from datta_engine.data.images import FileDomain
 from datta_engine.data.renditions import imagenet_d_root, masked_root, open_imagenet_d, open_masked
+from datta_engine.data.schedules import clean_between, gradual
 from datta_engine.events import Progress
 from datta_engine.settings import Settings
 
 
 def open_dataset(settings: Settings, progress: Progress) -> Dataset:
+    """With the domains that the schedule adds."""
+    if settings.schedule == "gradual":
+        return gradual(
+            lambda level: _open(settings.model_copy(update={"severity": level}), progress), settings.severity
+        )
+    dataset = _open(settings, progress)
+    return clean_between(dataset, _clean(settings, dataset)) if settings.schedule == "clean-between" else dataset
+
+
+def _clean(settings: Settings, dataset: Dataset) -> Domain:
+    if settings.dataset == "demo" or not settings.clean_data:
+        from datta_engine.data import demo
+
+        grey, labels = demo.read_images("images")
+        return MemoryDomain("clean", labels, demo.as_rgb(grey))
+    clean = open_clean(settings.clean_data, len(dataset.classes), None, 0)
+    if clean.pixels is not None:
+        return MemoryDomain("clean", clean.labels, clean.pixels)
+    files = np.array([os.fsencode(file.relative_to(clean.origin)) for file in clean.files])
+    return FileDomain("clean", clean.labels, clean.origin, files, dataset.side)
+
+
+def _open(settings: Settings, progress: Progress) -> Dataset:
     match settings.dataset:
         case "demo":
             from datta_engine.data.demo import open_demo  # it imports PyTorch

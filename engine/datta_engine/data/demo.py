@@ -1,7 +1,7 @@
 """The demo's data: Fashion-MNIST test images shipped in the package, corrupted as each domain begins."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -23,19 +23,26 @@ def as_rgb(grey: Pixels) -> Pixels:
 @dataclass(eq=False)
 class DemoDomain:
     name: str
+    corruption: str
     labels: Indices
     grey: Pixels
     severity: int
     seed: int
+    kept: bool = False
+    """It is read in turns with others, so its images stay in memory."""
 
     def read(self, indices: Indices) -> Pixels:
-        return _corrupted(self)[indices]
+        return (self._pixels if self.kept else _corrupted(self))[indices]
+
+    @cached_property
+    def _pixels(self) -> Pixels:
+        return _corrupted(self)
 
 
 @lru_cache(maxsize=1)
 def _corrupted(domain: DemoDomain) -> Pixels:
     """The whole domain at once, so that an image is the same in any order and batch size."""
-    return corrupt(as_rgb(domain.grey), domain.name, domain.severity, domain.seed)
+    return corrupt(as_rgb(domain.grey), domain.corruption, domain.severity, domain.seed)
 
 
 def read_images(name: str) -> tuple[Pixels, Indices]:
@@ -47,5 +54,8 @@ def read_images(name: str) -> tuple[Pixels, Indices]:
 def open_demo(settings: Settings) -> Dataset:
     require_domains(settings.domains, CORRUPTIONS, "The demo")
     grey, labels = read_images("images")
-    domains = [DemoDomain(name, labels, grey, settings.severity, settings.seed) for name in settings.domains]
+    kept = settings.schedule == "mixed"
+    domains = [
+        DemoDomain(name, name, labels, grey, settings.severity, settings.seed, kept) for name in settings.domains
+    ]
     return Dataset(domains, CLASSES, 32)

@@ -5,13 +5,13 @@ import os
 import sys
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from datta_engine.data.demo import DemoDomain
 from datta_engine.data.stream import Part, Stream
 from datta_engine.errors import InputError
 from datta_engine.settings import Settings
@@ -28,45 +28,54 @@ def to_input(pixels: Tensor, device: torch.device) -> Tensor:
     return pixels.to(device).permute(0, 3, 1, 2).contiguous() / 255
 
 
-def load_batches(stream: Stream, device: torch.device, settings: Settings) -> Generator[Loaded, None, None]:
-    """Yield each batch. Workers read ahead, across domain boundaries too."""
-    workers = _workers(stream, device, settings.workers)
+def load_batches(
+    stream: Stream, device: torch.device, settings: Settings, first: int = 0
+) -> Generator[Loaded, None, None]:
+    """Yield each batch from the `first` on. Workers read ahead, across domain boundaries too."""
+    parts = stream.parts[first:]
+    workers = min(_workers(stream.side, device, settings), len(parts))
     pinned = bool(workers) and device.type == "cuda" and settings.backend == "fast"
     with ExitStack() as stack:
         if workers:
-            ring = _Ring(stream, workers, settings.thumbnails)
+            ring = _Ring(parts, stream.side, workers, settings.thumbnails)
             batches = _from_workers(ring, workers, device if pinned else None, stack)
         else:
-            batches = (_read(part, settings.thumbnails) for part in stream.parts)
+            batches = (_read(part, settings.thumbnails) for part in parts)
         for pixels, thumbnails in _uploaded(batches, device) if pinned else batches:
             yield to_input(pixels, device), thumbnails
 
 
-def _workers(stream: Stream, device: torch.device, asked: int | None) -> int:
+def _workers(side: int, device: torch.device, settings: Settings) -> int:
     # Workers share memory by forking. The demo makes a whole domain at once, which each would have to repeat.
-    if sys.platform != "linux" or isinstance(stream.parts[0].domain, DemoDomain):
+    if sys.platform != "linux" or settings.dataset == "demo":
         return 0
-    if asked is None:  # on a CPU, reading is a hundredth of the step, which needs every core
-        asked = 0 if device.type == "cpu" else min(len(os.sched_getaffinity(0)) - 1, 14 if stream.side > 64 else 3)
-    return min(asked, len(stream.parts))
+    if settings.workers is not None:
+        return settings.workers
+    # On a CPU, reading is a hundredth of the step, which needs every core.
+    return 0 if device.type == "cpu" else min(len(os.sched_getaffinity(0)) - 1, 14 if side > 64 else 3)
 
 
 def _read(part: Part, thumbnails: int) -> Loaded:
-    pixels = part.domain.read(part.indices)
+    try:
+        pixels = part.domain.read(part.indices)
+    except InputError as error:  # a file that was there at the start is no mistake of the user's, unlike a dead link
+        if isinstance(cause := error.__context__, FileNotFoundError) and not Path(cause.filename or "").is_symlink():
+            raise FileNotFoundError(cause.errno, "it vanished during the run", str(cause.filename)) from None
+        raise
     return torch.from_numpy(pixels), pack_thumbnails(pixels, thumbnails)
 
 
-class _Ring(Dataset[bytes | InputError]):
+class _Ring(Dataset[bytes | Exception]):
     """Workers decode into slots of one shared block, which the GPU reads directly.
 
     Sending tensors back instead costs a fresh shared file and a copy into pinned memory for each batch, on one thread,
     and fails where /dev/shm is small.
     """
 
-    def __init__(self, stream: Stream, workers: int, thumbnails: int) -> None:
-        self.parts, self._thumbnails = stream.parts, thumbnails
-        largest = max(len(part.indices) for part in stream.parts)
-        shape = _AHEAD * workers + 2, largest, stream.side, stream.side, 3  # two more for those being uploaded
+    def __init__(self, parts: list[Part], side: int, workers: int, thumbnails: int) -> None:
+        self.parts, self._thumbnails = parts, thumbnails
+        largest = max(len(part.indices) for part in parts)
+        shape = _AHEAD * workers + 2, largest, side, side, 3  # two more for those being uploaded
         self.slots = np.frombuffer(mmap.mmap(-1, int(np.prod(shape))), np.uint8).reshape(shape)
 
     def __len__(self) -> int:
@@ -75,10 +84,10 @@ class _Ring(Dataset[bytes | InputError]):
     def slot(self, index: int) -> Tensor:
         return torch.from_numpy(self.slots[index % len(self.slots), : len(self.parts[index].indices)])
 
-    def __getitem__(self, index: int) -> bytes | InputError:
+    def __getitem__(self, index: int) -> bytes | Exception:
         try:
             pixels, thumbnails = _read(self.parts[index], self._thumbnails)
-        except InputError as error:  # if raised in a worker, its message would be wrapped in a traceback
+        except (InputError, OSError) as error:  # if raised in a worker, its message would be wrapped in a traceback
             return error
         self.slot(index).copy_(pixels)
         return thumbnails
@@ -93,7 +102,8 @@ def _from_workers(ring: _Ring, workers: int, pin_for: torch.device | None, stack
         stack.callback(lambda: runtime.cudaHostUnregister(ring.slots.ctypes.data))
         stack.callback(torch.cuda.synchronize, pin_for)
     for index, result in enumerate(results):
-        if isinstance(result, InputError):
+        if isinstance(result, Exception):
+            del results  # this stops the workers, which the traceback would keep alive
             raise result
         yield ring.slot(index), result
 

@@ -9,23 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from datta_engine.data import demo
-from datta_engine.data.base import Dataset, Domain, Indices, Pixels
+from datta_engine.data.base import Dataset, Domain, Indices, MemoryDomain, Pixels
 from datta_engine.data.class_maps import outputs_of
 from datta_engine.data.clean_cifar import find_clean_cifar
 from datta_engine.data.images import FileDomain, find_images
 from datta_engine.errors import InputError
 from datta_engine.presets import PRESETS
 from datta_engine.settings import Settings
-
-
-@dataclass
-class _InMemory:
-    name: str
-    labels: Indices
-    pixels: Pixels
-
-    def read(self, indices: Indices) -> Pixels:
-        return self.pixels[indices]
 
 
 @dataclass
@@ -57,12 +47,12 @@ def open_source(folder: Path | None, settings: Settings, side: int) -> SourceIma
     if not folder:
         folder, files = demo.FOLDER, [demo.FOLDER / "source.npz"]
         grey, labels = demo.read_images("source")
-        domain = _InMemory("source", labels, demo.as_rgb(grey))
+        domain = MemoryDomain("source", labels, demo.as_rgb(grey))
     elif cifar := find_clean_cifar(folder, PRESETS[settings.dataset].outputs):
         if side != 32:
             raise InputError(f"{cifar.root} holds 32×32 images, but the run's are {side}×{side}. Check --source-data.")
         pixels, labels = cifar.read("train")
-        domain, files, folder = _InMemory("source", labels, pixels), cifar.files("train"), cifar.root
+        domain, files, folder = MemoryDomain("source", labels, pixels), cifar.files("train"), cifar.root
     elif files := find_images(folder):
         names = np.array([os.fsencode(file.relative_to(folder)) for file in files])
         domain = FileDomain("source", np.zeros(len(files), np.int64), folder, names, side)

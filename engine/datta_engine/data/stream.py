@@ -6,6 +6,7 @@ import numpy as np
 
 from datta_engine.data.base import Dataset, Domain, Indices
 from datta_engine.data.orders import stream_order
+from datta_engine.data.schedules import Visit, mixed, uneven
 from datta_engine.errors import InputError
 from datta_engine.events import DomainPlan
 from datta_engine.settings import Settings
@@ -36,13 +37,27 @@ def check_samples(dataset: Dataset, samples: int | None) -> None:
 class Stream:
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
         self.dataset, self.side = dataset, dataset.side
+        visits = _visits(dataset, settings)
+        if settings.schedule == "uneven":
+            visits = uneven(visits, settings.seed)
+        self.used = visits
+        """The data set's domains, each with the images that are taken from it."""
         self.parts: list[Part] = []
         self.plan: list[DomainPlan] = []
-        ordered = order = np.empty(0, np.int64)
-        for domain in dataset.domains:
-            if not np.array_equal(domain.labels, ordered):  # equal labels get an equal order, so compute it once
-                ordered, samples = domain.labels, settings.samples or len(domain.labels)
-                order = stream_order(ordered, settings.order, samples, settings.delta, settings.seed)
+        for domain, order in [mixed(visits, settings)] if settings.schedule == "mixed" else visits:
             starts = range(0, len(order), settings.batch_size)
             self.parts += [Part(domain, order[start : start + settings.batch_size], start == 0) for start in starts]
             self.plan.append(DomainPlan(domain.name, len(order), len(starts)))
+        self.parts *= settings.rounds
+        self.plan *= settings.rounds
+
+
+def _visits(dataset: Dataset, settings: Settings) -> list[Visit]:
+    visits = []
+    ordered = order = np.empty(0, np.int64)
+    for domain in dataset.domains:
+        if not np.array_equal(domain.labels, ordered):  # equal labels get an equal order, so compute it once
+            ordered, samples = domain.labels, settings.samples or len(domain.labels)
+            order = stream_order(ordered, settings.order, samples, settings.delta, settings.seed)
+        visits.append(Visit(domain, order))
+    return visits

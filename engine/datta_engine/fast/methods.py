@@ -15,6 +15,10 @@ from datta_engine.settings import MethodSettings
 
 
 class FastMethod(Method):
+    _constants = (*Method._constants, "model", "layers", "graphs", "_goal_mean", "_goal_var", "_weight", "_layer_of")
+    _constants += ("_geometry",)
+    """All that changes is in `state`. The rest must stay where it is, since CUDA graphs hold its addresses."""
+
     def __init__(
         self,
         model: nn.Module,

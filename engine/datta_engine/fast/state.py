@@ -96,6 +96,14 @@ class FlatState:
             sgd([self.parameters], [gradient], [first], momentum=0.9, dampening=0, nesterov=nesterov, **common)  # type: ignore[arg-type]
         self.refresh()
 
+    def state_dict(self) -> dict[str, Tensor]:
+        names = "parameters", "centre", "inverse_std", "scale", "shift", "_averages", "_steps"
+        return {name: getattr(self, name) for name in names}
+
+    def load_state_dict(self, saved: dict[str, Tensor]) -> None:
+        for name, vector in self.state_dict().items():
+            vector.copy_(saved[name])
+
     def reset(self) -> None:
         self.parameters.copy_(self._initial)
         self._averages.zero_()

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from datta_engine.devices import DTYPES, device_of, true_fp32
 from datta_engine.methods.context import Context
+from datta_engine.methods.robust_detector import Alarm
 from datta_engine.methods.targets import Targets
 from datta_engine.settings import MethodSettings
 
@@ -26,6 +27,9 @@ class Step:
     signals: dict[str, Any]
     reset: bool = False
     """The method reset itself on this batch."""
+    raw_predictions: list[int] | None = None
+    """The method's own, once the label filter has replaced them."""
+    alarm: Alarm | None = None
 
     @staticmethod
     def of(logits: Tensor, /, **signals: Tensor | float) -> "Step":
@@ -70,6 +74,9 @@ class Method(ABC):
         device: Where the model and the images are.
         rng: A generator on the CPU, seeded anew at each reset.
     """
+
+    _constants: tuple[str, ...] = ("settings", "targets", "context", "device", "_prepared")
+    """The attributes that a checkpoint leaves out."""
 
     def __init__(
         self,

@@ -20,7 +20,8 @@ from datta_engine.methods.trainer import Trainer
 class DATTA(Method):
     def configure(self) -> None:
         settings = self.settings
-        tau = settings.tau if settings.continual else math.inf  # on single domains the averages are only shown
+        detects = settings.continual and settings.detector == "paper"
+        tau = settings.tau if detects else math.inf  # the averages are then only shown
         self.detector = ShiftDetector(tau, settings.short_window, settings.long_window)
         self.fresh = True
         """The next batch sets the normalization."""

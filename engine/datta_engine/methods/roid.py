@@ -32,12 +32,14 @@ class ROID(Method):
         prior = logits.detach().softmax(1).mean(0)
         recent = torch.full_like(prior, 1 / len(prior)) if self.recent is None else self.recent
         kept, weights = select(logits.detach(), recent)
+        reported = logits.detach() * smoothed(prior, len(images)) if self.settings.roid_prior else logits
+        if weights.isnan().any() and logits.isfinite().all():  # a tie leaves nothing to choose by
+            return Step.of(reported, kept_share=0, top_class_share=prior.max())
         view_logits = self.forward(augment(images[kept], self.rng, light=True))
         losses = soft_likelihood_ratio(logits[kept]) + symmetric_cross_entropy(view_logits, logits[kept])
         loss = (weights * losses).sum() / self.settings.batch_size
         self.trainer.backward(loss)
 
-        reported = logits.detach() * smoothed(prior, len(images)) if self.settings.roid_prior else logits
         step = Step.of(reported, loss=loss, kept_share=len(kept) / len(images), top_class_share=prior.max())
         if step.can_learn_from("loss"):
             self.recent = recent.lerp(prior, _BATCH_SHARE)

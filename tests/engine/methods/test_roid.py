@@ -59,6 +59,6 @@ def test_a_batch_that_ties_is_predicted_but_not_learned_from(count):
     method = roid()
     step = method.step(images(1).expand(count, -1, -1, -1))
     assert step.logits.isfinite().all()
-    assert step.signals["skipped"]
+    assert (step.signals["kept_share"], "loss" in step.signals) == (0, False)
     assert method.recent is None
     assert torch.equal(method.model[1].weight, tiny_net()[1].weight)
