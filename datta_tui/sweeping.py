@@ -66,7 +66,7 @@ def _introduce(
     done, on_slurm = len(runs) - len(missing) - len(held), f", {len(held):,} on Slurm" if held else ""
     line(f"{sweep.name}: {plural(len(runs), 'run')} in {sweep.folder}: {done:,} done{on_slurm}, {len(missing):,} to do")
     if each:
-        states = {run.name: "unfinished" if run.begun else "to do" for run in missing}
+        states = {run.name: "to resume" if run.resumable else "to do" for run in missing}
         states |= {run.name: "on Slurm" for run in held}
         for run in runs:
             line(f"  {states.get(run.name, 'done'):<11} {run.name}")

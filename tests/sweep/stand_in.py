@@ -13,8 +13,13 @@ FAILS_ONCE, IS_KILLED, HANGS, MEETS = 100, 101, 200, 300
 
 def main(directory):
     seed = json.loads((directory / "sweep.json").read_text())["seed"]
+    if "--resume" in sys.argv and Path("refuse").exists():
+        if Path("refuse").read_text() == "in mid-run":
+            (directory / "events.jsonl").write_text("a batch")
+        print("Error: That will not do.")
+        sys.exit(2)
     seen = {name: os.environ.get(name) for name in ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")}
-    (directory / "config.json").write_text(json.dumps(seen | {"pid": os.getpid()}))
+    (directory / "config.json").write_text(json.dumps(seen | {"pid": os.getpid(), "resumed": "--resume" in sys.argv}))
     if seed == FAILS_ONCE and not Path("failed").exists():
         Path("failed").touch()
         sys.exit("The [/b]disk is on fire.\x1b[2J")
@@ -33,8 +38,8 @@ def main(directory):
     (directory / "summary.json").write_text(json.dumps({"status": "completed", "error": seed}))
 
 
-def command_line(directory):
-    return [sys.executable, "-S", __file__, str(directory)]
+def command_line(run, resume):
+    return [sys.executable, "-S", __file__, str(run.directory), *["--resume"] * resume]
 
 
 if __name__ == "__main__":

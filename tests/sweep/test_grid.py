@@ -17,6 +17,7 @@ SWEEPS = {
     **{"non-iid": 288, "continual": 144, "table-6": 66, "table-7": 99, "table-8": 45},
     **{"figure-9": 180, "figure-10": 78, "tuning": 54},
 }
+GRIDS = {name for name, path in bundled().items() if read_file(path).keys() & {"grid", "cases"}}
 TINY = {"dataset": "demo", "domains": "contrast", "samples": 4, "seed": 0}
 TINY |= {"source_samples": 40, "rmt_warmup": 40, "memo_views": 2}
 CASES = """
@@ -154,17 +155,21 @@ def test_a_file_of_the_users_wins_over_the_bundled_one():
     assert resolve({}, Path("cifar10-c.toml")).seed == 3
 
 
-@pytest.mark.parametrize("name", sorted(bundled().keys() - SWEEPS))
+@pytest.mark.parametrize("name", sorted(bundled().keys() - GRIDS))
 def test_each_bundled_single_run_is_named_for_its_data_set_and_can_be_tried_on_the_demo(name):
     assert name.startswith(resolve({}, Path(name)).dataset)
     assert cli("run", "--config", name, "--dataset", "demo", "--domains", "fog", "--samples", 8).exit_code == 0
 
 
 @pytest.mark.parametrize("name", SWEEPS)
-def test_each_bundled_sweep_resolves_and_runs_on_the_demo(name):
+def test_each_of_the_papers_sweeps_has_its_size_and_asks_for_a_gpu(name):
     sweep = read_sweep(Path(name), {})
     assert len(sweep.points) == len({point.name for point in sweep.points}) == SWEEPS[name]
     assert read_resources(sweep.slurm, []).gpus == 1
+
+
+@pytest.mark.parametrize("name", sorted(GRIDS))
+def test_each_bundled_sweep_runs_on_the_demo(name):
     assert cli("sweep", name, "--dataset", "demo", "--samples", 80, "--dry-run").exit_code == 0
 
     runs, _ = place(read_sweep(Path(name), TINY))
@@ -181,6 +186,13 @@ def test_on_iid_streams_note_has_its_iid_form_and_that_forms_rate(name):
     runs = [point.settings for point in read_sweep(Path(name), {}).points if point.settings.method == "note"]
     assert {(run.note_iid, run.lr) for run in runs if run.order == "iid"} == {(True, 1e-3)}
     assert {(run.note_iid, run.lr) for run in runs if run.order != "iid"} <= {(False, 1e-4)}
+
+
+def test_the_file_in_the_docs_has_the_runs_that_they_say():
+    page = (Path(__file__).parents[2] / "docs/sweeps.md").read_text(encoding="utf-8")
+    runs = names(page.split("```toml\n")[1].partition("```")[0])
+    assert f"= {len(runs)} runs" in page
+    assert runs[-1] + "/" in page
 
 
 def test_one_data_set_of_a_bundled_sweep_keeps_its_own_files():

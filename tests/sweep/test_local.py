@@ -1,20 +1,27 @@
 """Sweeps on this machine."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pexpect
 import psutil
 import pytest
+from slow_run import SlowRun
 from stand_in import FAILS_ONCE, HANGS, IS_KILLED, MEETS, command_line
 from waiting import until
 
 from datta_engine import preflight
+from datta_engine.config import resolve
+from datta_engine.record import Recorder
 from datta_engine.sweep import process
-from datta_engine.sweep.folder import locked
+from datta_engine.sweep.folder import locked, place
+from datta_engine.sweep.grid import read_sweep
+from datta_engine.sweep.local import run_locally
 from helpers import batches, cli, read_json, run
 
 FOLDER = Path("runs/s")
@@ -59,8 +66,43 @@ def test_a_failure_is_named_and_the_next_call_does_only_that_run(stand_in):
 
     assert sweep([FAILS_ONCE, 1]).exit_code == 0
     assert configs()["seed-1"] == before["seed-1"]
-    assert read_json(FOLDER / ".unfinished/seed-100.1/config.json") == before["seed-100"]
-    assert "on fire" in (FOLDER / ".unfinished/seed-100.1/run.log").read_text()
+    assert configs()["seed-100"]["resumed"]
+
+
+def test_a_run_that_cannot_be_resumed_is_set_aside_and_started_again(stand_in):
+    sweep([FAILS_ONCE])
+    before = configs()["datta"]
+    Path("refuse").touch()
+    assert "to resume" in sweep([FAILS_ONCE], "--dry-run").stdout
+    assert sweep([FAILS_ONCE]).exit_code == 0
+    assert not configs()["datta"]["resumed"]
+    assert read_json(FOLDER / ".unfinished/datta.1/config.json") == before
+    assert "will not do" in (FOLDER / ".unfinished/datta.1/run.log").read_text()
+
+
+@pytest.mark.parametrize("when", ["in mid-run", "while another process has it"])
+def test_a_record_stays_where_it_is_if_starting_again_would_do_harm(stand_in, when):
+    sweep([FAILS_ONCE])
+    (FOLDER / "datta/summary.json").write_text('{"status": "interrupted"}')
+    Path("refuse").write_text(when)
+    holder = Recorder(resolve({"out": FOLDER / "datta"}), resuming=True)
+    if when == "in mid-run":
+        holder.release()
+    result = sweep([FAILS_ONCE])
+    holder.release()
+    assert (result.exit_code, "datta failed. That will not do." in result.stderr) == (1, True)
+    assert not (FOLDER / ".unfinished").exists()
+
+
+def test_a_killed_run_is_resumed_to_the_record_of_an_undisturbed_one():
+    slow = SlowRun()
+    with closing(run_locally(place(read_sweep(Path("s.toml"), {}))[0], 1, [])) as statuses:
+        until(lambda: next(statuses).ended or slow.checkpoint.exists())
+        os.kill(slow.processes()[0], signal.SIGKILL)
+        assert "signal 9" in until(lambda: next(statuses).ended)[0][1]
+    slow.hurry()
+    assert cli("sweep", "s.toml").exit_code == 0
+    slow.check_resumed(attempts=2)
 
 
 def test_a_killed_run_is_reported_as_such(stand_in):

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from slow_run import SlowRun
 from waiting import until
 
 from datta_engine.sweep import slurm
@@ -57,19 +58,26 @@ def test_an_array_is_submitted_once_and_its_failure_reported(cluster):
     assert "Submitted 1 run " in cli(*command, "--slurm").stdout
 
 
-def test_a_job_that_is_warned_of_its_end_is_requeued_and_completes(cluster):
-    hang = "os.path.exists('warned') or (open('loading', 'w'), time.sleep(200))"
-    Path("s.toml").write_text(f"{SHARED}model = '{model_file(body=f'import os, time; {hang}; return tiny_net()')}'")
+def test_a_job_resumes_when_its_time_is_up_when_it_is_preempted_and_when_it_is_requeued(cluster):
+    slow = SlowRun()
     cli("sweep", "s.toml", "--slurm")
     (job,) = queue()
-    until(Path("loading").exists)
-    Path("warned").touch()
-    ask("scancel", "--signal=USR2", job)
-    until(lambda: queue("%T") == ["PENDING"])
-    ask("scontrol", "update", f"JobId={job}", "StartTime=now+2")
+    stops = [
+        ["scancel", "--signal=USR2", job],  # the warning that comes before the time limit
+        ["sbatch", "--partition=urgent", "--exclusive", "--output=/dev/null", "--wrap=true"],
+        ["scontrol", "requeue", job],
+    ]
+    until(slow.checkpoint.exists)
+    for attempt, stop in enumerate(stops, 1):
+        until(lambda attempt=attempt: len(slow.processes()) == attempt)
+        ask(*stop)
+        until(lambda: queue("%T") == ["PENDING"])
+        if stop is stops[-1]:
+            slow.hurry()
+        ask("scontrol", "update", f"JobId={job}", "StartTime=now+2")  # or Slurm would wait two minutes
     result = cli("sweep", "s.toml", "--slurm", "--wait")
     assert (result.exit_code, "Submitted" in result.stdout) == (0, False), result.output
-    assert read_json("runs/s/source/summary.json")["status"] == "completed"
+    slow.check_resumed(attempts=4)
 
 
 def test_names_are_plain_text_in_the_script(cluster):

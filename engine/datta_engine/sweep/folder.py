@@ -12,13 +12,14 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from datta_engine.errors import InputError
-from datta_engine.record import CONFIG, SUMMARY
+from datta_engine.record import CONFIG, EVENTS, SUMMARY
 from datta_engine.settings import Settings
 from datta_engine.sweep.grid import Sweep
 
 REQUEST = "sweep.json"
 """The settings as they were asked for. They identify a run, which config.json cannot: there `auto` is decided."""
 LOG, JOB = "run.log", "slurm-job"
+_VERDICTS = "Error: ", "The run failed. "
 _MACHINE = {"device", "workers", "thumbnails"}
 
 
@@ -43,6 +44,10 @@ class Run:
     def begun(self) -> bool:
         return (self.directory / LOG).exists()
 
+    @property
+    def resumable(self) -> bool:
+        return any((self.directory / name).exists() for name in (CONFIG, EVENTS))
+
     def claim(self) -> None:
         """Make the directory this run's."""
         self.directory.mkdir(parents=True, exist_ok=True)
@@ -52,11 +57,12 @@ class Run:
 
     def trouble(self) -> str:
         """Why it did not complete, as far as the record or the log tells."""
-        summary = self.summary
-        if summary:
-            return summary.get("message") or f"It was {summary.get('status')}."
         lines = (self.directory / LOG).read_text("utf-8", "replace").split("\n") if self.begun else []
-        return next((line for line in reversed(lines) if line.strip()), "It did not start.").removeprefix("Error: ")
+        last, summary = next((line for line in reversed(lines) if line.strip()), "It did not start."), self.summary
+        # A resume that fails while it loads leaves the summary of the attempt before.
+        if summary and not last.startswith(_VERDICTS):
+            return summary.get("message") or f"It was {summary.get('status')}."
+        return last.removeprefix(_VERDICTS[0]).removeprefix(_VERDICTS[1])
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -7,79 +7,113 @@ import subprocess
 import sys
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from pathlib import Path
 from time import monotonic
 
+from filelock import FileLock, Timeout
+
+from datta_engine.record import EVENTS
 from datta_engine.sweep.folder import JOB, LOG, REQUEST, Run
 
 UNFINISHED = ".unfinished"
+_RECORDERS_LOCK = ".lock"
 _GRACE_SECONDS = 60
+_REFUSED = 2
 
 
-def command_line(directory: Path) -> list[str]:
-    arguments = ["--config", str(directory / REQUEST), "--out", str(directory)]
+def command_line(run: Run, resume: bool) -> list[str]:
+    if resume:
+        arguments = ["--resume", str(run.directory), "--device", run.settings.device]
+        arguments += [] if run.settings.workers is None else ["--workers", str(run.settings.workers)]
+    else:
+        arguments = ["--config", str(run.directory / REQUEST), "--out", str(run.directory)]
     return [sys.executable, "-P", "-u", "-m", "datta_tui", "run", *arguments]
 
 
-def handle_unfinished(directory: Path) -> None:
-    """Move what an earlier attempt left to a hidden folder of the sweep, so that the run can start afresh."""
-    left = [path for path in directory.iterdir() if path.name not in (REQUEST, JOB)]
-    if left:
-        places = (directory.parent / UNFINISHED / f"{directory.name}.{number}" for number in itertools.count(1))
+def _set_aside(run: Run) -> bool:
+    """Move an earlier attempt to a hidden folder of the sweep, unless another process is still writing it."""
+    with suppress(Timeout), FileLock(run.directory / _RECORDERS_LOCK, timeout=0):
+        if run.completed:
+            return False
+        places = (run.directory.parent / UNFINISHED / f"{run.name}.{number}" for number in itertools.count(1))
         aside = next(place for place in places if not place.exists())
         aside.mkdir(parents=True)
-        for path in left:
-            path.rename(aside / path.name)
+        for path in list(run.directory.iterdir()):
+            if path.name not in (REQUEST, JOB, _RECORDERS_LOCK):
+                path.rename(aside / path.name)
+        return True
+    return False
 
 
-def start(
-    run: Run, environment: Mapping[str, str], setup: Callable[[], object] | None = None
-) -> subprocess.Popen[bytes]:
-    """Start a claimed run. Its session is its own, so Ctrl-C reaches it once, through `stop`."""
-    handle_unfinished(run.directory)
-    with (run.directory / LOG).open("ab") as log:
-        return subprocess.Popen(
-            command_line(run.directory),
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=subprocess.STDOUT,
-            env=os.environ | dict(environment),
-            start_new_session=True,
-            preexec_fn=setup,
-        )
+class Process:
+    """Does a claimed run. It resumes what an earlier attempt left, and starts afresh if that is refused."""
+
+    def __init__(self, run: Run, environment: Mapping[str, str], setup: Callable[[], object] | None = None) -> None:
+        self.run, self._environment, self._setup = run, os.environ | dict(environment), setup
+        self._resuming, self._found = run.resumable, self._events_stamp()
+        self.child = self._start()
+
+    def _events_stamp(self) -> tuple[int, int] | None:
+        with suppress(OSError):
+            status = (self.run.directory / EVENTS).stat()
+            return status.st_mtime_ns, status.st_size
+        return None
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        """Its session is its own, so Ctrl-C reaches it once, through `stop`."""
+        with (self.run.directory / LOG).open("ab") as log:
+            return subprocess.Popen(
+                command_line(self.run, self._resuming),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                env=self._environment,
+                start_new_session=True,
+                preexec_fn=self._setup,
+            )
+
+    def has_ended(self) -> bool:
+        if self.child.poll() is None:
+            return False
+        self.kill()
+        # Bad input that is met in mid-run has the same status, but a refusal leaves the record as it was.
+        refused = self._resuming and self.child.returncode == _REFUSED and self._events_stamp() == self._found
+        if not (refused and _set_aside(self.run)):
+            return True
+        self._resuming = False
+        self.child = self._start()
+        return False
+
+    def kill(self) -> None:
+        """End the run, and the processes that read its images."""
+        if sys.platform != "win32":
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.child.pid, signal.SIGKILL)
+        self.child.kill()
+        self.child.wait()
+
+    @property
+    def failure(self) -> str | None:
+        """Why a run that has ended did not complete, or None if it did."""
+        if self.run.completed:
+            return None
+        if (status := self.child.returncode) < 0:
+            memory = ", as when memory runs out" * (status == -9)
+            return f"Its process was ended by signal {-status}{memory}."
+        return self.run.trouble()
 
 
-def stop(processes: Collection[subprocess.Popen[bytes]]) -> None:
+def stop(processes: Collection[Process]) -> None:
     """Let the runs close their records. Kill those that take too long, or all at a second Ctrl-C."""
     deadline = monotonic() + _GRACE_SECONDS
     try:
         for process in processes:
-            process.terminate()
+            process.child.terminate()
         for process in processes:
             with suppress(subprocess.TimeoutExpired):
-                process.wait(max(deadline - monotonic(), 0))
+                process.child.wait(max(deadline - monotonic(), 0))
     finally:
         for process in processes:
-            kill(process)
-
-
-def kill(process: subprocess.Popen[bytes]) -> None:
-    """End a run, and the processes that read its images."""
-    if sys.platform != "win32":
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-    process.kill()
-    process.wait()
-
-
-def failure(run: Run, status: int) -> str | None:
-    """Why a run whose process has ended did not complete, or None if it did."""
-    if run.completed:
-        return None
-    if status < 0:
-        memory = ", as when memory runs out" * (status == -9)
-        return f"Its process was ended by signal {-status}{memory}."
-    return run.trouble()
+            process.kill()
 
 
 def share_of_cores(jobs: int) -> dict[str, str]:

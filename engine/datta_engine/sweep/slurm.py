@@ -12,9 +12,9 @@ from time import sleep
 from typing import Any
 
 from datta_engine.errors import InputError
-from datta_engine.sweep import process
 from datta_engine.sweep.folder import JOB, Run
 from datta_engine.sweep.grid import Sweep
+from datta_engine.sweep.process import Process, stop
 from datta_engine.sweep.resources import Resources
 from datta_engine.sweep.status import Status
 
@@ -28,26 +28,24 @@ class Task:
     """What one job does. Slurm may start it more than once, so it looks at the run's directory only then."""
 
     def __init__(self) -> None:
-        self._child: subprocess.Popen[bytes] | None = None
+        self._process: Process | None = None
 
     def __call__(self, run: Run) -> None:
         if run.completed:
             return
         cpus = os.environ.get("SLURM_CPUS_PER_TASK", "1")
         # Slurm warns every process of the job before its time is up. The warning is for `checkpoint` alone.
-        self._child = process.start(
-            run, {"OMP_NUM_THREADS": cpus}, lambda: signal.signal(signal.SIGUSR2, signal.SIG_IGN)
-        )
-        while self._child.poll() is None:  # `wait` would hold a lock that `checkpoint` needs
+        self._process = Process(run, {"OMP_NUM_THREADS": cpus}, lambda: signal.signal(signal.SIGUSR2, signal.SIG_IGN))
+        while not self._process.has_ended():  # `wait` would hold a lock that `checkpoint` needs
             sleep(0.2)
-        if reason := process.failure(run, self._child.returncode):
+        if reason := self._process.failure:
             raise RuntimeError(reason)
 
     def checkpoint(self, run: Run) -> object:
         """submitit calls this when the time is nearly up or the job is preempted, and then requeues the job."""
         from submitit.helpers import DelayedSubmission
 
-        process.stop([self._child] if self._child else [])
+        stop([self._process] if self._process else [])
         return DelayedSubmission(Task(), run)
 
 

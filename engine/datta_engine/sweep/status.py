@@ -25,6 +25,8 @@ class Follower:
     def images(self) -> tuple[int, int | None]:
         """Those done, and those planned once that is known."""
         try:
+            if self._reader and self._reader.rewritten():  # a resume went back to its checkpoint
+                self._reader, self._tally = None, Tally()
             self._reader = self._reader or RecordReader(self._run.directory)
             for event in self._reader.read():
                 self._tally.add(event)
