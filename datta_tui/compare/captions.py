@@ -71,7 +71,7 @@ def _phrase(protocol: Protocol, key: str) -> str:
         case "domains":
             return plural(len(value), "domain")
         case "samples" if isinstance(value, int):
-            return f"{plural(value, 'image')} each"
+            return "up to " * (protocol["schedule"] == "uneven") + f"{plural(value, 'image')} each"
         case "samples":
             return plural(sum(value), "image") if isinstance(value, list) else "all images"
         case "batch_size":

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import math
 import shutil
@@ -391,3 +392,17 @@ def test_real_runs_of_the_demo():
     assert {path.suffix for path in Path("out").iterdir()} == {".txt", ".md", ".csv", ".tex", ".json", ".png", ".pdf"}
     with Image.open("out/errors.png") as image:
         assert len(image.getcolors(1 << 24)) > 10
+
+
+def test_real_runs_beyond_the_paper_name_what_was_switched_on():
+    stream = ["--method", "ttbn", "--schedule", "uneven", "--rounds", 2]
+    for seed in 0, 1:
+        switches = ["--detector", "robust", "--sensitivity", 2, "--label-filter", "--seed", seed]
+        assert cli("run", *SHORT, *stream, *switches, "--out", SWEEP / str(seed)).exit_code == 0
+    for form, summary in itertools.product(("markdown", "csv", "latex", "json"), ([], ["--summary"])):
+        text = printed("--format", form, *summary)
+        assert "ttbn detector=robust sensitivity=2.0 label-filter" in text
+        assert "up to 80 images each, batch 40, schedule uneven, 2 rounds" in text
+    (table,) = compare([SWEEP]).tables
+    raw = [read_json(SWEEP / seed / "summary.json")["raw_error"] for seed in "01"]
+    assert (table.rows[0].overall.raw_error.mean, len(table.rows[0].rounds)) == (fmean(raw), 2)

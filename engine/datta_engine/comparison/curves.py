@@ -50,7 +50,7 @@ def _so_far(run: Run) -> tuple[Floats, Floats]:
     if sum(size for size, _ in counts) != ends[-1]:
         raise InputError(f"The events of {run.directory} are cut short. Copy the run again.")
     seen, wrong = np.cumsum(counts, axis=0).T
-    return np.interp(seen, ends, np.arange(len(ends))), 100 * wrong / seen
+    return np.asarray(np.interp(seen, ends, np.arange(len(ends)))), 100 * wrong / seen
 
 
 def delta_studies(tables: Sequence[Table]) -> list[DeltaStudy]:

@@ -1,6 +1,5 @@
 """Finds finished runs on disk and reads what a comparison needs of them."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +8,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from datta_engine.documents import BadDocument, read_json
 from datta_engine.errors import InputError, some
 from datta_engine.events import StoredEvent
+from datta_engine.limits import RECORD_BYTES
 from datta_engine.reader import RecordReader
 from datta_engine.record import CONFIG, EVENTS, SUMMARY
 
@@ -106,12 +107,14 @@ def _damaged(path: Path, error: object) -> InputError:
 
 def _read_summary(path: Path) -> Summary | None:
     try:
-        summary = msgspec.convert(json.loads(path.read_bytes()), Summary)
+        summary = msgspec.convert(read_json(path, RECORD_BYTES), Summary)
     except FileNotFoundError:
         return None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Mend that, or leave the run out.") from None
-    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+    except BadDocument as error:
+        raise _damaged(path, f"it {error}") from None
+    except (ValueError, msgspec.ValidationError) as error:
         raise _damaged(path, error) from None
     if summary.status == "completed" and not summary.domains:
         raise _damaged(path, "it lists no domain")
