@@ -22,7 +22,7 @@ from datta_engine.tally import Tally
 FORMAT = 1
 CONFIG, SUMMARY = "config.json", "summary.json"
 EVENTS, PACE, THUMBNAILS = "events.jsonl", "pace.jsonl", "thumbnails.bin"
-INPUTS, CHECKPOINT = "inputs.json", "checkpoint.pt"
+INPUTS, CHECKPOINT, LOCK = "inputs.json", "checkpoint.pt", ".lock"
 AGAINST = "against"
 """The subdirectory that holds the second run of `watch --against`."""
 _FACTS = ("device_name", "weights", "fingerprint", "targets", "generated")
@@ -30,7 +30,7 @@ PROVENANCE = ("format", "versions", *_FACTS)
 """The keys of config.json that are not settings."""
 
 _PACKAGES = ("datta-tui", "torch", "torchvision", "timm", "numpy", "pillow")
-_LOCK, _LOCK_SECONDS = ".lock", 6
+_LOCK_SECONDS = 6
 """A killed run's loader workers share its lock, and take up to five seconds to notice that they are orphans."""
 
 
@@ -133,7 +133,7 @@ class Recorder:
 
     def _lock(self, directory: Path, seconds: float) -> None:
         try:
-            self._held.enter_context(FileLock(directory / _LOCK, seconds, thread_local=False))
+            self._held.enter_context(FileLock(directory / LOCK, seconds, thread_local=False))
         except Timeout:
             raise InputError(
                 f"Another process is writing {directory}. Stop it first, or follow it with `datta-tui replay`."

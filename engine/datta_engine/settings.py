@@ -52,6 +52,7 @@ class MethodSettings(BaselineSettings):
         description="What resets a method: DA-TTA's loss, the images' spectra for any method, or the true boundaries.",
     )
     sensitivity: Number = Field(1.0, gt=0, description="The robust detector: above 1, it fires on smaller shifts.")
+    recall: bool = Field(False, description="DA-TTA: when a domain returns, go on from where it was left.")
     label_filter: bool = Field(False, description="Let the recent predictions weigh in on each image's class.")
     source_stats: str | None = Field(
         None, min_length=1, description="DA-TTA: a JSON file of source targets, or bn to derive them from the model."
@@ -91,11 +92,13 @@ class MethodSettings(BaselineSettings):
         return str(absolute(value)) if value and isinstance(value, str | Path) else value
 
     @model_validator(mode="after")
-    def _windows_differ(self) -> Self:
+    def _fits_together(self) -> Self:
         if self.short_window >= self.long_window:
             raise ValueError(
                 f"--short-window ({self.short_window}) must be less than --long-window ({self.long_window})"
             )
+        if self.recall and self.detector != "robust" and is_datta(self.method):
+            raise ValueError("--recall knows a domain by the robust detector: add --detector robust")
         return self
 
 

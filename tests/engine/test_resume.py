@@ -91,6 +91,13 @@ def test_so_do_detectors_the_filter_and_the_fast_backend(small, flags):
     assert_resumes(small | flags, [4])
 
 
+@pytest.mark.parametrize("backend", ["reference", "fast"])
+def test_so_do_the_domains_that_recall_remembers(small, backend):
+    flags = {"continual": True, "detector": "robust", "recall": True, "rounds": 2, "batch_size": 20, "backend": backend}
+    assert_resumes(small | flags, [3], count=8)
+    assert read_json("whole/summary.json")["resets"] == [2, 4, 6]
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize("backend", ["reference", "fast"])
 def test_on_a_gpu_it_goes_on_within_rounding(small, backend):

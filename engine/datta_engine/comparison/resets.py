@@ -7,7 +7,7 @@ from statistics import fmean
 from datta_engine.comparison.runs import Run
 from datta_engine.comparison.variants import preset
 from datta_engine.errors import InputError
-from datta_engine.scorecard import Scorecard, score_detector
+from datta_engine.scorecard import Scorecard, patience_of, score_detector
 from datta_engine.tally import Tally
 
 
@@ -37,6 +37,5 @@ def _scorecard(run: Run) -> Scorecard:
         tally.add(event)
     if tally.end is None:
         raise InputError(f"The events of {run.directory} are cut short. Copy the run again.")
-    patience = 2 * run.config.get("short_window", preset(run)["short_window"])  # as in the dashboard
     boundaries = [domain.first_batch for domain in tally.begun[1:]]
-    return score_detector(boundaries, sorted(run.summary.resets), tally.batches, patience)
+    return score_detector(boundaries, sorted(run.summary.resets), tally.batches, patience_of(preset(run) | run.config))

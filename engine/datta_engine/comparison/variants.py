@@ -13,7 +13,7 @@ from datta_engine.protocol import plain
 from datta_engine.registry import METHODS, is_datta, short_name
 from datta_engine.settings import MethodSettings
 
-SWITCHES = {"detector": "paper", "sensitivity": 1.0, "label_filter": False}
+SWITCHES = {"detector": "paper", "sensitivity": 1.0, "recall": False, "label_filter": False}
 """Additions to the paper, each with the value at which it is off. One that is on is always named."""
 EXECUTION = ("precision", "backend")
 """How the method is carried out, as opposed to what it is."""
@@ -36,7 +36,7 @@ class Variant:
 
     def label(self, without: Sequence[str] = ()) -> str:
         words = [
-            key.replace("_", "-") + ("" if (key, value) == ("label_filter", "true") else f"={value}")
+            key.replace("_", "-") + ("" if key in SWITCHES and value == "true" else f"={value}")
             for key, value in self.settings
             if key not in without
         ]

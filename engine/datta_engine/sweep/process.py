@@ -11,11 +11,10 @@ from time import monotonic
 
 from filelock import FileLock, Timeout
 
-from datta_engine.record import EVENTS
+from datta_engine.record import EVENTS, LOCK
 from datta_engine.sweep.folder import JOB, LOG, REQUEST, Run
 
 UNFINISHED = ".unfinished"
-_RECORDERS_LOCK = ".lock"
 _GRACE_SECONDS = 60
 _REFUSED = 2
 
@@ -31,14 +30,14 @@ def command_line(run: Run, resume: bool) -> list[str]:
 
 def _set_aside(run: Run) -> bool:
     """Move an earlier attempt to a hidden folder of the sweep, unless another process is still writing it."""
-    with suppress(Timeout), FileLock(run.directory / _RECORDERS_LOCK, timeout=0):
+    with suppress(Timeout), FileLock(run.directory / LOCK, timeout=0):
         if run.completed:
             return False
         places = (run.directory.parent / UNFINISHED / f"{run.name}.{number}" for number in itertools.count(1))
         aside = next(place for place in places if not place.exists())
         aside.mkdir(parents=True)
         for path in list(run.directory.iterdir()):
-            if path.name not in (REQUEST, JOB, _RECORDERS_LOCK):
+            if path.name not in (REQUEST, JOB, LOCK):
                 path.rename(aside / path.name)
         return True
     return False
