@@ -38,6 +38,10 @@ _METAVARS = {
 _ENVIRONMENT = {"data_dir": "DATTA_DATA_DIR", "model_dir": "DATTA_MODEL_DIR"}
 
 
+def environment() -> dict[str, str]:
+    return {name: value for name, variable in _ENVIRONMENT.items() if (value := os.environ.get(variable))}
+
+
 @dataclass(frozen=True)
 class Request:
     """An experiment as the user gave it."""
@@ -48,8 +52,7 @@ class Request:
     def resolve(self) -> Settings:
         from datta_engine.config import resolve
 
-        environment = {name: value for name, variable in _ENVIRONMENT.items() if (value := os.environ.get(variable))}
-        return resolve(self.flags, self.config, environment)
+        return resolve(self.flags, self.config, environment())
 
     def session(self, resume: Path | None) -> "Session":
         """A new run, or the stopped one in `resume`, having said what code of the user's that will run."""
@@ -58,7 +61,7 @@ class Request:
 
         if resume is None:
             return Session(self.resolve())
-        session = Session.resuming(resume, (read_file(self.config) if self.config else {}) | self.flags)
+        session = Session.resuming(resume, (read_file(self.config) if self.config else {}) | self.flags, environment())
         for notice in session.notices:
             say(notice)
         return session

@@ -8,7 +8,7 @@ import typer
 
 from datta_engine.errors import InputError
 from datta_tui.exits import reporting, signals_interrupt
-from datta_tui.options import _ENVIRONMENT, Request, takes_experiment
+from datta_tui.options import Request, environment, takes_experiment
 
 
 @takes_experiment
@@ -45,8 +45,7 @@ def sweep(
             raise InputError(f"Give one sweep file, or one of {', '.join(bundled())}.")
         if (wait or slurm_option) and not on_slurm:
             raise InputError(f"{'--wait' if wait else '--slurm-option'} is for a sweep on Slurm. Add --slurm.")
-        environment = {name: value for name, variable in _ENVIRONMENT.items() if (value := os.environ.get(variable))}
-        plan = read_sweep(config, request.flags, environment)
+        plan = read_sweep(config, request.flags, environment())
         overrides = [*(slurm_option or []), *([f"parallelism={jobs}"] if jobs else [])]
         resources = read_resources(plan.slurm, overrides)
         raise typer.Exit(run_sweep(plan, resources if on_slurm else None, jobs, dry_run, wait))

@@ -101,6 +101,10 @@ class LiveFeed(Feed):
         try:
             with ExitStack() as stack:
                 main = self.sessions[0]
+                if self._rival:  # refused later, it would leave a failed run in --out
+                    from datta_engine.source_data import source_need
+
+                    source_need(self._rival)
                 streams = [self._load(main, stack)]
                 if self._rival and main.recorder.directory and not self._stopping:
                     self.sessions.append(

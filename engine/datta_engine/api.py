@@ -4,6 +4,7 @@ import copy
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,8 @@ class Adapter:
         """Return the batch's logits, as predicted before the update that it then causes."""
         if not isinstance(images, Tensor) or not images.is_floating_point() or images.ndim < 2 or not len(images):
             raise InputError("Call the adapter on a non-empty batch of float images, as you would call the model.")
-        with torch.inference_mode(False):
+        on_gpu = self._device.type == "cuda"  # kernels and graphs go to the current GPU, which need not be the model's
+        with torch.inference_mode(False), torch.cuda.device(self._device) if on_gpu else nullcontext():
             images = images.detach().to(self._device, torch.float32, copy=True)
             self._pipeline = self._pipeline or Pipeline(self._make(images))  # the fast backend needs their shape
             return self._pipeline.step(images).logits.clone()

@@ -8,7 +8,9 @@ from datta_engine.fields import Count, Folded, Number, Share
 
 
 class BaselineSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True, protected_namespaces=()
+    )
 
     entropy_margin: Share = Field(0.4, description="EATA, ETA, SAR: learn from entropies below this share of ln K.")
     eata_similarity: Number = Field(0.4, ge=0, description="EATA, ETA: and from cosines to the mean output below this.")

@@ -26,6 +26,7 @@ from datta_engine.source_data import source_data, source_need
 from datta_engine.source_targets import find_targets
 
 _GENERATED = "These images were made by `data corrupt`, so scores on them are not comparable with published ones."
+_TOLD = "The method is also reset at each true boundary. To leave that to the robust detector, add --continual."
 _UNLABELLED = "The images have no labels, so no accuracy is reported."
 
 
@@ -63,6 +64,7 @@ def prepare(settings: Settings, progress: Progress = no_progress) -> Experiment:
     stream = Stream(dataset, settings)
 
     notices = [*dataset.notices, *[_GENERATED] * dataset.generated, *[_UNLABELLED] * (not dataset.labelled)]
+    notices += [_TOLD] * (settings.detector == "robust" and not settings.continual)
     targets, layers = None, []
     reads_source = need or (is_datta(settings.method) and settings.source_data)
     source = open_source(settings.source_data, settings, side) if reads_source else None

@@ -30,6 +30,12 @@ def absolute(path: Path | str) -> Path:
     return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111, as Path.expanduser raises on an unknown user
 
 
+def code_file(given: str) -> tuple[Path, str] | None:
+    """The two parts of `FILE.py:NAME`, if that is what a model or a method is given as."""
+    file, _, name = (part.strip() for part in given.rpartition(":"))
+    return (absolute(file), name) if file.lower().endswith(".py") else None
+
+
 Folded = BeforeValidator(fold)
 Count = Annotated[int, Field(lt=2**63), BeforeValidator(_no_flag)]
 Number = Annotated[float, BeforeValidator(_no_flag)]

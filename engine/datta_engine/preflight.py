@@ -14,7 +14,7 @@ from datta_engine.data.stream import check_samples
 from datta_engine.devices import check_precision, choose_device
 from datta_engine.errors import InputError
 from datta_engine.events import Progress, no_progress
-from datta_engine.fields import absolute
+from datta_engine.fields import code_file
 from datta_engine.models.loading import load_model
 from datta_engine.models.zoo import ALIASES, ZOO
 from datta_engine.presets import PRESETS
@@ -72,8 +72,8 @@ def _check_model(settings: Settings) -> None:
     name, outputs = settings.model.lower(), PRESETS[settings.dataset].outputs
     if settings.checkpoint:
         _check_file(settings.checkpoint, "--checkpoint")
-    if (file := settings.model.rpartition(":")[0].strip()).lower().endswith(".py"):
-        _check_file(absolute(file), "--model")
+    if code := code_file(settings.model):
+        _check_file(code[0], "--model")
     downloads = name in ZOO or name in ALIASES or (name == "resnet-18" and outputs not in (10, 100))
     if ":" not in name and not downloads:
         load_model(settings, outputs, no_progress)

@@ -1,5 +1,6 @@
 """Writes the run directory. docs/record.md describes the format."""
 
+import hashlib
 import itertools
 import json
 import os
@@ -54,6 +55,17 @@ class Position(NamedTuple):
     batches: int
     sizes: dict[str, int]
     """Of the files that are appended to."""
+    tail: str = ""
+    """The `tail_digest` of the events at that size."""
+
+
+def tail_digest(directory: Path, sizes: dict[str, int]) -> str | None:
+    """Tells whether a record is still the one that had these sizes. None if a file has become shorter."""
+    if any(not (directory / name).exists() or (directory / name).stat().st_size < size for name, size in sizes.items()):
+        return None
+    with (directory / EVENTS).open("rb") as file:
+        start = file.seek(max(sizes[EVENTS] - 4096, 0))
+        return hashlib.sha256(file.read(sizes[EVENTS] - start)).hexdigest()
 
 
 class Recorder:
@@ -71,10 +83,10 @@ class Recorder:
         self.directory: Path | None = None
         self._files: dict[str, BinaryIO] = {}
         self._thumbnails: tuple[int, int] | None = None
-        self._resuming, self._held = resuming, ExitStack()
+        self._owned, self._held = settings.out if resuming else None, ExitStack()
         _check_free(settings.out or Path("runs").absolute(), may_hold_runs=settings.out is None or resuming)
-        if resuming and settings.out:
-            self._lock(settings.out, _LOCK_SECONDS)
+        if self._owned:
+            self._lock(self._owned, _LOCK_SECONDS)
 
     def write(self, event: Event) -> None:
         directory = self.directory or self._create(event if isinstance(event, Start) else None)
@@ -105,7 +117,9 @@ class Recorder:
 
     @property
     def position(self) -> Position:
-        return Position(self.tally.batches, {name: file.tell() for name, file in self._files.items()})
+        assert self.directory
+        sizes = {name: file.tell() for name, file in self._files.items()}
+        return Position(self.tally.batches, sizes, tail_digest(self.directory, sizes) or "")
 
     def save(self, checkpoint: memoryview) -> None:
         """What it points into reaches the disk first, so that it is still true after a power cut."""
@@ -140,11 +154,12 @@ class Recorder:
             ) from None
 
     def _create(self, start: Start | None) -> Path:
-        directory = self.settings.out or _new_directory(self.settings)
-        if not self._resuming:
+        directory = self._owned or self.settings.out or _new_directory(self.settings)
+        if not self._owned:
             directory.mkdir(parents=True, exist_ok=True)
             self._lock(directory, 0)
             _check_free(directory, may_hold_runs=False)
+            self._owned = directory
         versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
         facts = {key: getattr(start, key, None) for key in _FACTS}
         settings = self.settings.model_dump(mode="json") | {"out": str(directory)}
@@ -167,6 +182,9 @@ def _check_free(directory: Path, may_hold_runs: bool) -> None:
             (directory / name).exists() for name in (CONFIG, EVENTS, PACE, THUMBNAILS, SUMMARY)
         ):
             raise _taken(directory)
+        for name in () if may_hold_runs else (INPUTS, CHECKPOINT):
+            if (directory / name).exists():
+                raise InputError(f"A run would overwrite {directory / name}. Choose another --out.")
         nearest = next(folder for folder in (directory, *directory.parents) if folder.exists())
     except OSError as error:
         raise InputError(f"Cannot write the run to {directory}: {error.strerror}. Choose another --out.") from None
@@ -194,7 +212,8 @@ def _write_whole(path: Path, content: bytes | memoryview, sync: bool = False) ->
     """Write so that a reader sees the whole file or none."""
     partial = path.with_suffix(".partial")
     try:
-        with partial.open("wb") as file:
+        partial.unlink(missing_ok=True)  # in someone else's run it may be a link
+        with partial.open("xb") as file:
             file.write(content)
             if sync:
                 file.flush()

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from datta_engine.errors import InputError, describe, suggest
-from datta_engine.fields import absolute
+from datta_engine.fields import code_file
 
 if TYPE_CHECKING:
     from datta_engine.methods.base import Method
@@ -44,9 +44,8 @@ def is_datta(method: object) -> bool:
 
 def exact_method(given: str) -> str:
     """The one spelling of a method that settings keep. A `ValueError` says why there is none."""
-    file, _, name = (part.strip() for part in given.rpartition(":"))
-    if file.lower().endswith(".py"):
-        return f"{absolute(file)}:{name}"
+    if code := code_file(given):
+        return f"{code[0]}:{code[1]}"
     spellings = {name.replace("-", ""): name for name in METHODS}
     if (name := given.lower()).replace("-", "").replace("_", "") in spellings:
         return spellings[name.replace("-", "").replace("_", "")]

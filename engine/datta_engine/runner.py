@@ -5,6 +5,8 @@ from contextlib import closing
 from time import perf_counter
 from typing import Any
 
+import torch
+
 from datta_engine.data.loader import load_batches
 from datta_engine.devices import gpu_load, peak_memory
 from datta_engine.events import Batch, End, Event, Pace, Thumbnails
@@ -48,6 +50,8 @@ def run(experiment: Experiment, first: int = 0) -> Generator[Event, None, None]:
                 _, batch.distance, batch.threshold = step.alarm
             batch.layer_losses = [loss and round(loss, 5) for loss in batch.layer_losses]  # halves the record
 
+            if images.is_cuda:  # an update that is still queued would count as waiting for the next batch
+                torch.cuda.current_stream(images.device).synchronize()
             pace.images += len(images)
             pace.waiting += loaded - began
             pace.seconds += perf_counter() - began

@@ -34,9 +34,9 @@ class Session:
         self._checkpoints: Checkpoints | None = None
 
     @classmethod
-    def resuming(cls, directory: Path, flags: Mapping[str, Any] = {}) -> Self:
+    def resuming(cls, directory: Path, flags: Mapping[str, Any] = {}, environment: Mapping[str, Any] = {}) -> Self:
         """Continue a stopped run. Its record is left as it is until everything has been loaded and checked."""
-        stopped = StoppedRun(directory, flags)
+        stopped = StoppedRun(directory, flags, environment)
         session = cls(stopped.settings, stopped)
         if stopped.completed:
             session._read_record(stopped.directory)
@@ -128,8 +128,10 @@ class Session:
                 return False
             self.recorder.settings, self.recorder.inputs = experiment.settings, inputs
             if stopped and position and position.sizes:
+                self._closed = True  # a signal must not get a summary of half the tally written
                 self.recorder.rewind(stopped.directory, position)
                 self._read_record(stopped.directory)
+                self._closed = False
             else:
                 self.recorder.write(experiment.start)
         return True

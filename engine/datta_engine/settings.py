@@ -11,9 +11,9 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from datta_engine.baseline_settings import BaselineSettings
 from datta_engine.class_lists import read_class_list
 from datta_engine.errors import InputError, suggest
-from datta_engine.fields import Channels, Count, Folded, Number, UserPath, absolute, fold
+from datta_engine.fields import Channels, Count, Folded, Number, UserPath, absolute, code_file, fold
 from datta_engine.limits import BATCH_IMAGES
-from datta_engine.presets import TEST_CORRUPTIONS
+from datta_engine.presets import ROBUST_IMAGES, TEST_CORRUPTIONS
 from datta_engine.registry import METHODS, exact_method, is_datta
 
 DatasetName = Annotated[
@@ -97,8 +97,11 @@ class MethodSettings(BaselineSettings):
             raise ValueError(
                 f"--short-window ({self.short_window}) must be less than --long-window ({self.long_window})"
             )
-        if self.recall and self.detector != "robust" and is_datta(self.method):
-            raise ValueError("--recall knows a domain by the robust detector: add --detector robust")
+        can_recall = is_datta(self.method) and self.continual and self.detector == "robust"
+        if self.recall and not (can_recall and self.batch_size >= ROBUST_IMAGES):
+            raise ValueError(
+                f"--recall needs DA-TTA, --continual, --detector robust and batches of at least {ROBUST_IMAGES}"
+            )
         return self
 
 
@@ -171,6 +174,11 @@ class Settings(MethodSettings):
     @classmethod
     def _read_classes(cls, value: object) -> object:
         return read_class_list(str(value)) if isinstance(value, str | Path) else value
+
+    @field_validator("model")
+    @classmethod
+    def _whole_path(cls, value: str) -> str:
+        return f"{code[0]}:{code[1]}" if (code := code_file(value)) else value
 
     @field_validator("device")
     @classmethod

@@ -99,7 +99,7 @@ def test_data_that_vanishes(workers):
     assert_opens_and_resumes(100)
 
 
-@pytest.mark.parametrize("victim", ["worker", "parent"])
+@pytest.mark.parametrize("victim", ["worker", "parent", "all"])
 def test_a_killed_process_leaves_no_orphan(victim):
     Path("hold").touch()
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -108,12 +108,17 @@ def test_a_killed_process_leaves_no_orphan(victim):
         while not batches("r"):
             assert process.poll() is None
         workers = psutil.Process(process.pid).children()
-        (workers[-1] if victim == "worker" else process).kill()
+        if victim == "all":  # as a scheduler does
+            for each in *workers, process:
+                each.terminate()
+        else:
+            (workers[-1] if victim == "worker" else process).kill()
         errors = process.communicate(timeout=60)[1]  # the pipes stay open while a worker lives
     if victim == "worker":
         assert (process.returncode, read_json("r/summary.json")["status"]) == (1, "failed")
         assert "DataLoader worker" in errors
-        assert "Traceback" not in errors
+    assert "Traceback" not in errors
+    assert victim != "all" or process.returncode == 130
     Path("hold").unlink()
     assert_opens_and_resumes(100)
 

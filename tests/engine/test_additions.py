@@ -69,7 +69,7 @@ def test_recall_goes_on_as_if_the_other_domain_had_not_come_between(backend):
         run(**STREAM | {"domains": domains}, detector="robust", recall=True, backend=backend, out=out)
     between, straight = ([batch["da_loss"] for batch in batches(out)] for out in ("between", "straight"))
     assert between[10:] == straight[5:] != straight[:5]
-    assert "add --detector robust" in refusal("run", "--recall")
+    assert "--detector robust" in refusal("run", "--recall")
 
 
 def predictions(labels, classes, accuracy, seed=0, habit=0):

@@ -159,6 +159,24 @@ def test_a_moved_run_resumes_on_moved_data_and_names_its_code(small):
     assert "resuming at batch 2 of 10" in result.stdout
 
 
+def test_a_folder_and_a_relative_model_resume_from_another_directory(monkeypatch):
+    for number in range(6):
+        save_image(f"photos/Night Shift/{number}.png", number, (32, 32))
+    model_file()
+    flags = {"dataset": "folder", "data_dir": "photos", "labels": False, "model": "net.py:build", "image_size": 32}
+    stop(flags | {"batch_size": 2, "device": "cpu"}, 1, 2)
+    Path("photos").rename("moved")
+    monkeypatch.setenv("DATTA_DATA_DIR", str(Path("moved").absolute()))
+    monkeypatch.chdir("stopped")
+    assert "resuming at batch 1 of 3" in cli("run", "--resume", ".").stdout
+    assert read_json("summary.json")["status"] == "completed"
+
+
+def test_a_users_own_checkpoint_is_not_overwritten():
+    Path("checkpoint.pt").write_text("weights")
+    assert "would overwrite" in refusal("run", "--out", ".")
+
+
 def test_a_completed_run_is_left_as_it_is(small):
     run(**small, out="whole")
     before = files("whole")
@@ -175,6 +193,11 @@ def edit(path, old, new):
 
 def change_a_pixel():
     np.lib.format.open_memmap("CIFAR-10-C/snow.npy")[-1, 5, 5, 0] += 1
+
+
+def link_to_a_file_of_the_users():
+    Path("stopped/thumbnails.bin").unlink()
+    Path("stopped/thumbnails.bin").symlink_to(Path("net.py").absolute())
 
 
 class Trap:
@@ -194,7 +217,9 @@ class Trap:
         (lambda: Path("stopped/inputs.json").unlink(), [], "inputs.json is missing"),
         (lambda: Path("stopped/checkpoint.pt").write_text("<html>"), [], "checkpoint.pt is damaged"),
         (lambda: torch.save(Trap(), "stopped/checkpoint.pt"), [], "checkpoint.pt is damaged"),
-        (lambda: Path("stopped/thumbnails.bin").write_bytes(b""), [], "ahead of thumbnails.bin"),
+        (lambda: Path("stopped/thumbnails.bin").write_bytes(b""), [], "does not fit the record"),
+        (lambda: edit("stopped/events.jsonl", b"\n", b"\r\n"), [], "does not fit the record"),
+        (link_to_a_file_of_the_users, [], "thumbnails.bin is a link"),
     ],
 )
 def test_a_change_is_refused_by_name_and_nothing_is_lost(small, change, flags, named):

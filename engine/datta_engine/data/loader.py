@@ -2,10 +2,12 @@
 
 import mmap
 import os
+import signal
 import sys
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -93,9 +95,16 @@ class _Ring(Dataset[bytes | Exception]):
         return thumbnails
 
 
+def _end_quietly_on_sigterm(worker: int) -> None:
+    """A scheduler signals every process of a job. PyTorch would report a worker that dies of it as a crash."""
+    signal.set_wakeup_fd(-1)  # it is the dashboard's
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+
+
 def _from_workers(ring: _Ring, workers: int, pin_for: torch.device | None, stack: ExitStack) -> Iterator[Loaded]:
-    options = {"num_workers": workers, "prefetch_factor": _AHEAD, "multiprocessing_context": "fork"}
-    results = iter(DataLoader(ring, batch_size=None, generator=torch.Generator(), **options))  # type: ignore[arg-type]
+    options: dict[str, Any] = {"num_workers": workers, "prefetch_factor": _AHEAD, "multiprocessing_context": "fork"}
+    options["worker_init_fn"] = _end_quietly_on_sigterm
+    results = iter(DataLoader(ring, batch_size=None, generator=torch.Generator(), **options))
     if pin_for:  # pinned after the fork, since children need not inherit pinned pages
         runtime, address = torch.cuda.cudart(), ring.slots.ctypes.data
         torch.cuda.check_error(runtime.cudaHostRegister(address, ring.slots.nbytes, 0))

@@ -111,7 +111,9 @@ class FastDATTA(FastMethod, DATTA):
     def measure(self, images: Tensor) -> Step:
         if self.fresh:
             self.renormalize(images)
-        return super().measure(images)
+        step = super().measure(images)
+        step.logits = step.logits.clone()  # a reset replays `_mix`, whose graph shares their memory
+        return step
 
     def compute(self, images: Tensor) -> Readback:
         state, tables = self.state, self.state.begin(len(images))

@@ -1,6 +1,5 @@
 """From `--model` and `--checkpoint` to a network that takes RGB in [0, 1], and the exact name of its weights."""
 
-import os
 from pathlib import Path
 
 from torch import nn
@@ -9,6 +8,7 @@ from datta_engine.data.demo import FOLDER as DEMO_FOLDER
 from datta_engine.errors import InputError, describe, suggest
 from datta_engine.events import Progress
 from datta_engine.fetch import fetch, sha256_of
+from datta_engine.fields import code_file
 from datta_engine.models.checkpoints import build_for, fingerprint, load_checkpoint
 from datta_engine.models.demo_net import demo_net
 from datta_engine.models.libraries import from_timm, from_torchvision
@@ -27,8 +27,8 @@ def load_model(settings: Settings, classes: int | None, progress: Progress) -> L
     if spec.lower() == "resnet-18":
         spec = "resnet-18-cifar" if settings.dataset in ("demo", "cifar10-c", "cifar100-c") else RESNET18
     kind, _, name = (part.strip() for part in spec.rpartition(":"))
-    if kind.lower().endswith(".py"):
-        model = _from_file(Path(os.path.expanduser(kind)).absolute(), name, checkpoint)  # noqa: PTH111
+    if code := code_file(spec):
+        model = _from_file(*code, checkpoint)
     elif kind.lower() == "torchvision":
         model = from_torchvision(name, checkpoint, progress)
     elif spec.lower().startswith("timm:"):

@@ -11,7 +11,7 @@ import torch
 
 from datta_engine.errors import InputError
 from datta_engine.experiment import Experiment
-from datta_engine.record import CHECKPOINT, FORMAT, Position, check_format
+from datta_engine.record import CHECKPOINT, FORMAT, Position, check_format, tail_digest
 from datta_engine.resume.state import Unrestorable, capture, restore
 
 SHORTEST_SECONDS = 2.0
@@ -59,7 +59,7 @@ class Checkpoints:
             _, python_state, numpy_state, _ = restore(live, saved["state"], self._modules)
             random.setstate(python_state)
             np.random.set_state(numpy_state)
-            short = [name for name, size in position.sizes.items() if _size(directory / name) < size]
+            fits = tail_digest(directory, position.sizes) == position.tail
         except Unrestorable as error:
             raise InputError(
                 f"{path} cannot bring back {error}, which the method made after `configure`. {remedy}"
@@ -68,15 +68,11 @@ class Checkpoints:
             raise
         except Exception:  # PyTorch answers a damaged or foreign file in many ways
             raise InputError(f"{path} is damaged, or is no checkpoint of this run. {remedy}") from None
-        if short:
-            raise InputError(f"{path} is ahead of {short[0]}, which has lost its end. {remedy}")
+        if not fits:
+            raise InputError(f"{path} does not fit the record, which has been edited or has lost its end. {remedy}")
         return position
 
     def _torch_generators(self) -> list[torch.Generator]:
         device = self._experiment.device
         on_gpu = [torch.cuda.default_generators[device.index]] if device.type == "cuda" else []
         return [torch.default_generator, *on_gpu]
-
-
-def _size(path: Path) -> int:
-    return path.stat().st_size if path.exists() else 0

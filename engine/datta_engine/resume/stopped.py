@@ -11,11 +11,11 @@ from datta_engine.config import read_file, resolve
 from datta_engine.documents import BadDocument, read_json
 from datta_engine.errors import InputError, some
 from datta_engine.events import End
-from datta_engine.fields import absolute, fold
+from datta_engine.fields import absolute, code_file, fold
 from datta_engine.limits import RECORD_BYTES
 from datta_engine.protocol import plain
 from datta_engine.reader import RecordReader
-from datta_engine.record import CONFIG, EVENTS, INPUTS, Inputs
+from datta_engine.record import CONFIG, EVENTS, INPUTS, LOCK, PACE, THUMBNAILS, Inputs
 from datta_engine.settings import Settings, flag
 
 _MOVABLE = ("data_dir", "model_dir", "checkpoint", "source_data", "source_stats", "clean_data")
@@ -24,9 +24,13 @@ _COMPLETED = msgspec.json.encode(End("completed"))
 
 
 class StoppedRun:
-    def __init__(self, directory: Path, flags: Mapping[str, Any]) -> None:
+    def __init__(self, directory: Path, flags: Mapping[str, Any], environment: Mapping[str, Any]) -> None:
         self.directory = directory = absolute(directory)
-        RecordReader(directory)  # it refuses what is no run
+        config = RecordReader(directory).config
+        if links := [name for name in (EVENTS, PACE, THUMBNAILS, LOCK) if (directory / name).is_symlink()]:
+            raise InputError(f"{directory / links[0]} is a link, which resuming would write through. Copy the file.")
+        gone = (name for name in environment if not os.path.exists(str(config.get(name) or ".")))  # noqa: PTH110
+        flags = {name: environment[name] for name in gone} | dict(flags)
         given = {name: value for name, value in flags.items() if fold(value) != "auto" or name == "device"}
         self.settings = resolve({"out": directory} | given, directory / CONFIG)
         self.inputs = self._read_inputs()
@@ -80,11 +84,12 @@ class StoppedRun:
 
 def code_files(settings: Settings) -> list[Path]:
     """The user's Python files that a run imports."""
-    files = (name.rpartition(":")[0].strip() for name in (settings.model, settings.method))
-    return list(dict.fromkeys(absolute(file) for file in files if file.lower().endswith(".py")))
+    return list(dict.fromkeys(code[0] for code in map(code_file, (settings.model, settings.method)) if code))
 
 
 def _alike(name: str, was: object, now: object) -> bool:
+    if name == "domains":  # a folder's keep their capitals, which settings fold
+        return plain(was).lower() == plain(now).lower()
     moved = name in _MOVABLE and not {was, now} & {None, "bn"}
     return was == now or moved or name in ("out", "workers", "device", "data_dir", "model_dir")
 
