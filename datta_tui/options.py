@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _PANELS = {
     "Data": "dataset data_dir domains severity samples subset order delta seed batch_size",
-    "Beyond the paper": "detector sensitivity recall label_filter schedule rounds clean_data",
+    "Beyond the paper": "detector sensitivity label_filter schedule rounds clean_data",
     "Your own images": "classes labels image_size",
     "Model": "model checkpoint mean std model_dir source_data source_samples source_stats",
     "Method": "method continual lr optimizer alpha theta tau short_window long_window options",

@@ -1,6 +1,5 @@
 """`datta-tui sweep`: checks a grid of runs, and does those that are missing."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 

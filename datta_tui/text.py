@@ -51,7 +51,6 @@ def additions(config: Mapping[str, Any]) -> list[str]:
     words = {
         "detector": ("paper", "{} detector"),
         "sensitivity": (1, "sensitivity {}"),
-        "recall": (False, "recall"),
         "label_filter": (False, "label filter"),
         "schedule": ("abrupt", "{}"),
         "rounds": (1, "{} rounds"),

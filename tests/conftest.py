@@ -1,4 +1,5 @@
 import os
+import signal
 import socket
 import tarfile
 from pathlib import Path
@@ -10,6 +11,10 @@ settings.register_profile(
     "quick", max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+# A background job ignores these signals, and the programs that the tests start and signal would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_runtest_setup(item):

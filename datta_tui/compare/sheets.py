@@ -83,7 +83,7 @@ def _resets(table: Table) -> Sheet:
         ("false alarms", [f"{round(card.false_alarms, 1):g}" for card in cards]),
         ("delay", [NOTHING if card.delay is None else f"{card.delay:.1f}" for card in cards]),
     ]
-    note = "Means of a run. A reset finds a shift if it follows within twice the short window. Delay is in batches."
+    note = "Means of a run. Delay is in batches: at most twice the short window, or 3 for the robust detector."
     return Sheet("Resets", _labels(row for row in table.rows if row.resets), columns, [note])
 
 

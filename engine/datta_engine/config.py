@@ -53,7 +53,7 @@ def rival_settings(settings: Settings, method: str) -> Settings:
     shared = {name: value for name, value in settings if name not in ("lr", "optimizer", "out")}
     if is_datta(method) and settings.source_stats:
         del shared["source_data"]
-    return resolve(shared | {"method": method, "thumbnails": 0, "recall": settings.recall and is_datta(method)})
+    return resolve(shared | {"method": method, "thumbnails": 0})
 
 
 def bundled() -> dict[str, Path]:

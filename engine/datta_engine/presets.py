@@ -30,8 +30,6 @@ DOMAINNET = ("clipart", "infograph", "painting", "real", "sketch", "quickdraw")
 """The paper leaves out the last."""
 ROBUST_THRESHOLD = 3.0
 """The robust detector's, at sensitivity 1. Chosen with scripts/tune_detector.py."""
-ROBUST_IMAGES = 16
-"""The fewest that it takes on either side of a comparison."""
 
 
 @dataclass(frozen=True)

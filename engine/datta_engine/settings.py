@@ -13,7 +13,7 @@ from datta_engine.class_lists import read_class_list
 from datta_engine.errors import InputError, suggest
 from datta_engine.fields import Channels, Count, Folded, Number, UserPath, absolute, code_file, fold
 from datta_engine.limits import BATCH_IMAGES
-from datta_engine.presets import ROBUST_IMAGES, TEST_CORRUPTIONS
+from datta_engine.presets import TEST_CORRUPTIONS
 from datta_engine.registry import METHODS, exact_method, is_datta
 
 DatasetName = Annotated[
@@ -52,7 +52,6 @@ class MethodSettings(BaselineSettings):
         description="What resets a method: DA-TTA's loss, the images' spectra for any method, or the true boundaries.",
     )
     sensitivity: Number = Field(1.0, gt=0, description="The robust detector: above 1, it fires on smaller shifts.")
-    recall: bool = Field(False, description="DA-TTA: when a domain returns, go on from where it was left.")
     label_filter: bool = Field(False, description="Let the recent predictions weigh in on each image's class.")
     source_stats: str | None = Field(
         None, min_length=1, description="DA-TTA: a JSON file of source targets, or bn to derive them from the model."
@@ -92,15 +91,10 @@ class MethodSettings(BaselineSettings):
         return str(absolute(value)) if value and isinstance(value, str | Path) else value
 
     @model_validator(mode="after")
-    def _fits_together(self) -> Self:
+    def _windows_differ(self) -> Self:
         if self.short_window >= self.long_window:
             raise ValueError(
                 f"--short-window ({self.short_window}) must be less than --long-window ({self.long_window})"
-            )
-        can_recall = is_datta(self.method) and self.continual and self.detector == "robust"
-        if self.recall and not (can_recall and self.batch_size >= ROBUST_IMAGES):
-            raise ValueError(
-                f"--recall needs DA-TTA, --continual, --detector robust and batches of at least {ROBUST_IMAGES}"
             )
         return self
 

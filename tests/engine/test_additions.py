@@ -12,7 +12,7 @@ from datta_engine import InputError, adapt
 from datta_engine.methods import label_filter
 from datta_engine.methods.label_filter import LabelFilter
 from datta_engine.methods.robust_detector import RobustDetector, distance, spectra
-from helpers import batches, cli, images, read_json, refusal, run, tiny_net
+from helpers import batches, cli, images, read_json, run, tiny_net
 
 STREAM = {"domains": "fog,shot_noise,defocus_blur", "samples": 200, "order": "iid"}
 
@@ -61,15 +61,6 @@ def test_resets_that_are_all_right_give_the_oracles_predictions(method):
 
 def test_sensitivity_lowers_the_threshold():
     assert not run(**STREAM, detector="robust", sensitivity=0.01).tally.resets
-
-
-@pytest.mark.parametrize("backend", ["reference", "fast"])
-def test_recall_goes_on_as_if_the_other_domain_had_not_come_between(backend):
-    for out, domains in ("between", "fog,shot_noise,fog"), ("straight", "fog,fog"):
-        run(**STREAM | {"domains": domains}, detector="robust", recall=True, backend=backend, out=out)
-    between, straight = ([batch["da_loss"] for batch in batches(out)] for out in ("between", "straight"))
-    assert between[10:] == straight[5:] != straight[:5]
-    assert "--detector robust" in refusal("run", "--recall")
 
 
 def predictions(labels, classes, accuracy, seed=0, habit=0):

@@ -196,5 +196,5 @@ def test_a_file_of_targets_reads_as_editors_save_it(tmp_path, encoding):
 )
 def test_a_bad_file_of_targets_is_named(tmp_path, text):
     (tmp_path / "t.json").write_text(text)
-    with pytest.raises(InputError, match=r"t\.json is not a file of source targets"):
+    with pytest.raises(InputError, match=r"t\.json is (not a file of source targets|a web page)"):
         read_targets(tmp_path / "t.json")

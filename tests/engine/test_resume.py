@@ -43,11 +43,11 @@ def files(directory):
     return {path.name: path.read_bytes() for path in Path(directory).iterdir() if path.name != ".lock"}
 
 
-def assert_resumes(flags, points, count=10):
+def assert_resumes(flags, points):
     run(**flags, out="whole")
     for point in points:
         stop(flags, point, point + 2, out := f"stopped-{point}")
-        assert resume(out) == list(range(point, count))
+        assert resume(out) == list(range(point, 10))
         for name in "events.jsonl", "thumbnails.bin":
             assert files(out)[name] == files("whole")[name]
         assert read_json(f"{out}/summary.json")["domains"] == read_json("whole/summary.json")["domains"]
@@ -89,13 +89,6 @@ def test_every_method_goes_on_exactly(small, method):
 )
 def test_so_do_detectors_the_filter_and_the_fast_backend(small, flags):
     assert_resumes(small | flags, [4])
-
-
-@pytest.mark.parametrize("backend", ["reference", "fast"])
-def test_so_do_the_domains_that_recall_remembers(small, backend):
-    flags = {"continual": True, "detector": "robust", "recall": True, "rounds": 2, "batch_size": 20, "backend": backend}
-    assert_resumes(small | flags, [3], count=8)
-    assert read_json("whole/summary.json")["resets"] == [2, 4, 6]
 
 
 @pytest.mark.cuda

@@ -13,7 +13,7 @@ from datta_engine.protocol import plain
 from datta_engine.registry import METHODS, is_datta, short_name
 from datta_engine.settings import MethodSettings
 
-SWITCHES = {"detector": "paper", "sensitivity": 1.0, "recall": False, "label_filter": False}
+SWITCHES = {"detector": "paper", "sensitivity": 1.0, "label_filter": False}
 """Additions to the paper, each with the value at which it is off. One that is on is always named."""
 EXECUTION = ("precision", "backend")
 """How the method is carried out, as opposed to what it is."""

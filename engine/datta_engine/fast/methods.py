@@ -150,13 +150,6 @@ class FastDATTA(FastMethod, DATTA):
         self.state.reset()
         self.fresh = True
 
-    def adapted_state(self) -> dict[str, Tensor]:
-        return {name: vector.clone() for name, vector in self.state.state_dict().items()}
-
-    def take_up(self, state: dict[str, Tensor]) -> None:
-        self.state.load_state_dict(state)
-        self.fresh = False
-
     def renormalize(self, images: Tensor) -> None:
         self.graphs.run(self._mix, images)
         self.fresh = False

@@ -5,7 +5,6 @@ shift are trained until every single image's feature statistics look like the so
 """
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -84,16 +83,6 @@ class DATTA(Method):
         self.fresh = True
         for layer in self._layers:
             layer.mixed = None
-
-    def adapted_state(self) -> Any:
-        """A copy of all that has been learnt since the last reset."""
-        return self.trainer.snapshot(), [layer.mixed for layer in self._layers]
-
-    def take_up(self, state: Any) -> None:
-        self.trainer.take_up(state[0])
-        self.fresh = False
-        for layer, mixed in zip(self._layers, state[1], strict=True):
-            layer.mixed = mixed
 
     @torch.no_grad()
     def renormalize(self, images: Tensor) -> None:

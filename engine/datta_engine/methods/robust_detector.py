@@ -15,7 +15,7 @@ from torch import Tensor
 
 from datta_engine.devices import true_fp32
 from datta_engine.errors import InputError
-from datta_engine.presets import ROBUST_IMAGES, ROBUST_THRESHOLD
+from datta_engine.presets import ROBUST_THRESHOLD
 
 Spectra = NDArray[np.float64]
 """One row an image."""
@@ -24,8 +24,8 @@ _BLOCK = 8
 _GREY_BANDS, _COLOUR_BANDS = (0.5, 1.5, 2.5, 3.5, 4.5, 5.5, 6.5, 7.5), (0.5, 2.1, 4.1)
 """The edges between bands, as distances from the corner of a block's cosine transform."""
 _GREY_LEVEL = 0.004
-_REMEMBERED = 2000
-"""Images in the history, at most."""
+_FEWEST, _REMEMBERED = 16, 2000
+"""Images on either side of a comparison, at least; and in the history, at most."""
 
 
 class Alarm(NamedTuple):
@@ -45,8 +45,8 @@ class RobustDetector:
         """Compare a batch with the history. A small one is filled up with the images just before it."""
         batch = batch[np.isfinite(batch).all(1)]
         seen = batch if self.history is None else np.concatenate([self.history[-_REMEMBERED:], batch])
-        cut = len(seen) - max(len(batch), ROBUST_IMAGES)
-        gap = distance(seen[:cut], seen[cut:]) if cut >= ROBUST_IMAGES and len(batch) else None
+        cut = len(seen) - max(len(batch), _FEWEST)
+        gap = distance(seen[:cut], seen[cut:]) if cut >= _FEWEST and len(batch) else None
         fired = gap is not None and gap > self.threshold
         self.history = batch if fired else seen
         return Alarm(fired, gap, self.threshold)

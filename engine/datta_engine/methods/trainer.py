@@ -1,8 +1,5 @@
 """An optimizer that can put its parameters, and itself, back as they were."""
 
-import copy
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
@@ -26,18 +23,6 @@ class Trainer:
         if any(parameter.grad is not None for parameter in self.parameters):
             self._scaler.step(self._optimizer)
             self._scaler.update()
-
-    def snapshot(self) -> Any:
-        values = [parameter.detach() for parameter in self.parameters]
-        return copy.deepcopy((values, self._optimizer.state_dict(), self._scaler.state_dict()))
-
-    @torch.no_grad()
-    def take_up(self, snapshot: Any) -> None:
-        values, optimizer, scaler = snapshot
-        for parameter, value in zip(self.parameters, values, strict=True):
-            parameter.copy_(value)
-        self._optimizer.load_state_dict(optimizer)
-        self._scaler.load_state_dict(scaler)
 
     @torch.no_grad()
     def reset(self) -> None:
