@@ -95,7 +95,7 @@ def measure_steps(
     precision = methods["fast"].settings.precision
     work = {backend: partial(method.step, images) for backend, method in methods.items()}
     floor = _floor(model, images, DTYPES[precision], backward=settings.method in ("datta", "tent"))
-    times = _in_turns({**work, "floor": floor}, device, seconds, partial(progress, f"{task}: timing"))
+    times = in_turns({**work, "floor": floor}, device, seconds, partial(progress, f"{task}: timing"))
     reference, fast = (
         Cost(1000 * times[backend], batch_size / times[backend], peak[backend] / 1e6, startup[backend])
         for backend in ("reference", "fast")
@@ -137,7 +137,7 @@ def _seconds(work: Callable[[], object], repeats: int, device: torch.device) -> 
     return (perf_counter() - began) / repeats
 
 
-def _in_turns(
+def in_turns(
     work: dict[str, Callable[[], object]], device: torch.device, seconds: float, progress: Callable[[int, int], None]
 ) -> dict[str, float]:
     """The median time of each. They take turns, so that a machine whose speed drifts affects all alike."""
