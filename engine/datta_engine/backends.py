@@ -15,11 +15,10 @@ from datta_engine.methods.targets import Targets
 from datta_engine.registry import method_class
 from datta_engine.settings import MethodSettings
 
-_BREAK_EVEN = {"cpu": 2e9}
+_BREAK_EVEN = {"cpu": 2e9, "cuda": 2e10}
 """How many activations must pass through the normalization layers before the fast backend's start-up is repaid.
 
 The rule reads no clock and no cache, so that an experiment gets the same backend, and results, every time.
-CUDA has no entry, because its kernels have not run on a GPU: there they have to be asked for.
 """
 
 

@@ -117,6 +117,20 @@ def test_sums_and_relus_are_fused():
     assert not [node for node in graph.nodes if node.target is operator.add or "relu" in str(node.target)]
 
 
+@pytest.mark.parametrize("method", FAST_METHODS)
+def test_logits_outlive_a_graphs_next_replay(method, monkeypatch):
+    fast, output = built(lambda: tiny_net(10), "fast", method=method), torch.empty(6, 10)
+
+    def replay(function, batch):  # a CUDA graph writes to the same memory every time
+        result = function(batch)
+        return result and result._replace(logits=output.copy_(result.logits))
+
+    monkeypatch.setattr(fast.graphs, "run", replay)
+    steps = [fast.step(images(6, 32, seed)) for seed in range(2)]
+    assert steps[1].logits.equal(output)
+    assert not steps[0].logits.equal(output)
+
+
 @every_device
 def test_bf16_stays_close(device):
     plain, fast = built(resnet20, "reference", device), built(resnet20, "fast", device, precision="bf16")

@@ -39,7 +39,9 @@ class FastMethod(Method):
         return self.measure(images)
 
     def measure(self, images: Tensor) -> Step:
-        return self.graphs.run(self.compute, images).fetch()
+        step = self.graphs.run(self.compute, images).fetch()
+        step.logits = step.logits.clone()  # the next replay of any graph overwrites them
+        return step
 
     def reset(self) -> None:
         self.state.reset()
@@ -111,9 +113,7 @@ class FastDATTA(FastMethod, DATTA):
     def measure(self, images: Tensor) -> Step:
         if self.fresh:
             self.renormalize(images)
-        step = super().measure(images)
-        step.logits = step.logits.clone()  # a reset replays `_mix`, whose graph shares their memory
-        return step
+        return super().measure(images)
 
     def compute(self, images: Tensor) -> Readback:
         state, tables = self.state, self.state.begin(len(images))

@@ -22,7 +22,6 @@ class Step:
     """What a method reports for one batch. `Step.of` makes one."""
 
     logits: Tensor
-    """Valid until the next step, which may reuse their memory."""
     predictions: list[int]
     signals: dict[str, Any]
     reset: bool = False
