@@ -162,8 +162,7 @@ class History:
         return next(domain for domain in reversed(self.tally.begun) if domain.first_batch <= index)
 
     def shifts(self, before: int) -> list[int]:
-        """The first batch of each domain but the first."""
-        return [domain.first_batch for domain in self.tally.begun[1:] if domain.first_batch < before]
+        return [batch for batch in self.tally.shifts if batch < before]
 
     def resets(self, before: int) -> list[int]:
         resets = np.array(self.tally.resets, np.int64)

@@ -113,10 +113,10 @@ class LiveFeed(Feed):
                     streams.append(self._load(self.sessions[1], stack))
                 self.loading = None
                 while main.tally.images < main.tally.planned_images and self._wait():
-                    position, resets = main.tally.position, len(main.tally.resets)
+                    shifts, resets = len(main.tally.shifts), len(main.tally.resets)
                     for events in streams:
                         next((event for event in events if isinstance(event, Batch)), None)
-                    self._count_batch(main.tally.position > position, len(main.tally.resets) > resets)
+                    self._count_batch(len(main.tally.shifts) > shifts, len(main.tally.resets) > resets)
                 if not self._stopping:
                     for events in streams:
                         list(events)

@@ -36,14 +36,12 @@ def run(experiment: Experiment, first: int = 0) -> Generator[Event, None, None]:
         for index, part in enumerate(stream.parts[first:], first):
             began = perf_counter()
             images, thumbnails = next(batches)
-            loaded, shifted = perf_counter(), index > 0 and part.opens_domain
-            if shifted and (oracle or not settings.continual):
+            loaded, boundary = perf_counter(), index > 0 and part.opens_domain
+            told = oracle and boundary and part.domain.name != stream.parts[index - 1].domain.name
+            if told or (boundary and not settings.continual):
                 pipeline.reset()
             step = pipeline.step(images)
-            labels, reset = (
-                part.labels.tolist() if stream.dataset.labelled else None,
-                step.reset or (shifted and oracle),
-            )
+            labels, reset = part.labels.tolist() if stream.dataset.labelled else None, step.reset or told
             batch = Batch(index, part.domain.name, labels, classes(step.predictions), reset, **_fields(step.signals))
             batch.raw_predictions = step.raw_predictions and classes(step.raw_predictions)
             if step.alarm:

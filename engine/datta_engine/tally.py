@@ -1,6 +1,7 @@
 """A run's running score, computed from its events alone."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
@@ -99,6 +100,11 @@ class Tally:
     @property
     def begun(self) -> list[DomainScore]:
         return [domain for domain in self.domains if domain.samples]
+
+    @property
+    def shifts(self) -> list[int]:
+        """The first batch of each domain that follows a different one."""
+        return [after.first_batch for before, after in pairwise(self.begun) if after.name != before.name]
 
     @property
     def planned_images(self) -> int:

@@ -41,6 +41,17 @@ async def test_stepping_through_a_run_gives_the_record_of_a_headless_one():
 
 
 @in_loop
+async def test_a_domain_that_follows_itself_is_no_shift():
+    flags = {"domains": "snow,snow,fog", "method": "source", "order": "iid"}
+    assert run(**FLAGS | flags, detector="oracle").tally.resets == [10]
+    async with watching(**flags, detector="robust") as driver:
+        await driver.press("d")
+        await driver.sees("paused", " 11/15")
+        await driver.press("4")
+        await driver.sees("1 of 1 shift found", "0 false alarms", "10 snow → fog")
+
+
+@in_loop
 async def test_space_pauses_with_every_event_on_disk_and_quitting_closes_the_record():
     async with watching() as driver:
         driver.app.action_toggle()

@@ -68,13 +68,13 @@ class DetectorScore(Panel):
         canvas.write_spans(0, 1, [Span(f"At batch {scene.focus}: ", palette.dim), *verdict(run, scene.focus, palette)])
 
         current = int(np.searchsorted([shift.batch for shift in card.shifts], scene.focus, "right")) - 1
-        room, domains = max(canvas.height - 2, 0), run.tally.begun
+        room = max(canvas.height - 2, 0)
         first = min(max(current - room // 2, 0), max(len(card.shifts) - room, 0))
         for y, number in enumerate(range(first, min(first + room, len(card.shifts))), 2):
             shift = card.shifts[number]
             mark, colour = (" ", palette.dim) if shift.pending else (WRONG, palette.orange)
             mark, colour = (mark, colour) if shift.delay is None else (RIGHT, palette.blue)
             ink = palette.text | BOLD if number == current else palette.text
-            change = clipped(f"{domains[number].name} → {domains[number + 1].name}", 37)
+            change = clipped(f"{run.domain_at(shift.batch - 1).name} → {run.domain_at(shift.batch).name}", 37)
             canvas.write(0, y, f"{'▸' if number == current else ' '}{shift.batch:>6} {change}", ink)
             canvas.write(46, y, f"{mark} {_outcome(run, shift, scene.count)}", colour)

@@ -66,7 +66,8 @@ class DomainTable(Panel):
             for y, (value, ink) in enumerate(cells, 1):
                 text = "·" if value is None else f"{value:{sign}.1f}"
                 canvas.write_right(right, y, text, palette.faint if value is None else ink)
-        resets = np.diff(np.searchsorted(run.resets(scene.count), [0, *run.shifts(scene.count), scene.count]))
+        starts = [domain.first_batch for domain in run.tally.begun if domain.first_batch < scene.count]
+        resets = np.diff(np.searchsorted(run.resets(scene.count), [*starts, scene.count]))
         for y, row in enumerate(rows, 1):
             domain, error, begun = domains[row], columns[0][1][row], bool(scene.count) and row < len(resets)
             ink = palette.blue | BOLD if row == current else palette.text if begun else palette.dim

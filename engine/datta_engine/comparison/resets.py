@@ -37,5 +37,5 @@ def _scorecard(run: Run) -> Scorecard:
         tally.add(event)
     if tally.end is None:
         raise InputError(f"The events of {run.directory} are cut short. Copy the run again.")
-    boundaries = [domain.first_batch for domain in tally.begun[1:]]
-    return score_detector(boundaries, sorted(run.summary.resets), tally.batches, patience_of(preset(run) | run.config))
+    patience = patience_of(preset(run) | run.config)
+    return score_detector(tally.shifts, sorted(run.summary.resets), tally.batches, patience)
