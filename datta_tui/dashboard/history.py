@@ -1,6 +1,7 @@
 """One run's record in arrays, so that a chart of 100,000 batches is a few NumPy calls."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -159,7 +160,8 @@ class History:
         return self.reader.thumbnails(*self._thumbnails.values[index].tolist())
 
     def domain_at(self, index: int) -> DomainScore:
-        return next(domain for domain in reversed(self.tally.begun) if domain.first_batch <= index)
+        domains, begun = self.tally.domains, self.tally.position + 1
+        return domains[bisect_right(domains, index, hi=begun, key=lambda domain: domain.first_batch) - 1]
 
     def shifts(self, before: int) -> list[int]:
         return [batch for batch in self.tally.shifts if batch < before]

@@ -1,7 +1,6 @@
 """A run's running score, computed from its events alone."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
@@ -46,6 +45,8 @@ class Tally:
         self.pace: Pace | None = None
         """The latest."""
         self.domains: list[DomainScore] = []
+        self.shifts: list[int] = []
+        """The first batch of each domain that follows a different one."""
         self.resets: list[int] = []
         self.batches = 0
         self.images = 0
@@ -57,6 +58,8 @@ class Tally:
     def add(self, event: Event) -> None:
         match event:
             case Batch():
+                if self.batches and event.domain != self.current.name:
+                    self.shifts.append(self.batches)
                 score = self._domain_of(event)
                 wrong = event.wrong
                 score.samples += len(event.predictions)
@@ -100,11 +103,6 @@ class Tally:
     @property
     def begun(self) -> list[DomainScore]:
         return [domain for domain in self.domains if domain.samples]
-
-    @property
-    def shifts(self) -> list[int]:
-        """The first batch of each domain that follows a different one."""
-        return [after.first_batch for before, after in pairwise(self.begun) if after.name != before.name]
 
     @property
     def planned_images(self) -> int:
