@@ -10,9 +10,9 @@ from rich.table import Table
 
 from datta_engine.bench.jpegs import measure_jpegs
 from datta_engine.bench.steps import MODELS, measure_steps
-from datta_engine.devices import check_precision, choose_device, device_name
-from datta_engine.errors import InputError
-from datta_engine.settings import Settings, validate
+from datta_engine.core.devices import check_precision, choose_device, device_name
+from datta_engine.core.errors import InputError
+from datta_engine.spec.settings import Settings, validate
 from datta_tui.headless import plain_console
 
 _CASES: dict[str, dict[str, tuple[int, ...]]] = {

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from datta_engine.errors import InputError
+from datta_engine.core.errors import InputError
 from datta_tui import data
 from datta_tui.compare.command import compare
 from datta_tui.corrupt import corrupt
@@ -65,12 +65,12 @@ def watch(
 ) -> None:
     """Run an experiment in the live dashboard. With no options this is the demo, which needs no download or GPU."""
     with reporting():
-        from datta_engine.config import rival_settings
+        from datta_engine.spec.config import rival_settings
 
         if resume and against:
             raise InputError("--resume continues one run. Leave out --against, and resume RUN_DIR/against by itself.")
         session = request.session(resume)
-        rival = None if against is None else rival_settings(session.recorder.settings, against)
+        rival = None if against is None else rival_settings(session.settings, against)
         _need_terminal("In a pipe, a script or CI, use `datta-tui run` with the same options.")
         from datta_tui.dashboard.launch import watch
 
@@ -120,7 +120,7 @@ def stats(request: Request) -> None:
     """Compute and cache DA-TTA's source targets from --source-data. With --out FILE, write them there too."""
     with reporting():
         settings = request.resolve()
-        from datta_engine.stats import make_targets
+        from datta_engine.run.stats import make_targets
         from datta_tui.sets.meter import line, meter
 
         with signals_interrupt(), meter() as progress:

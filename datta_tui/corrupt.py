@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from datta_engine.errors import InputError, suggest
-from datta_engine.presets import CORRUPTIONS, TEST_CORRUPTIONS
+from datta_engine.core.errors import InputError, suggest
+from datta_engine.spec.presets import CORRUPTIONS, TEST_CORRUPTIONS
 from datta_tui.exits import reporting, say, signals_interrupt
 from datta_tui.text import plural, printable
 

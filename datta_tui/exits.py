@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import typer
 
-from datta_engine.errors import InputError, describe
+from datta_engine.core.errors import InputError, describe
 from datta_tui.text import printable
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130

@@ -14,10 +14,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.table import Table
 from rich.text import Text
 
-from datta_engine.errors import InputError
-from datta_engine.events import Batch, Start
-from datta_engine.session import Session
-from datta_engine.tally import DomainScore, Tally
+from datta_engine.core.errors import InputError
+from datta_engine.record.events import Batch, Start
+from datta_engine.record.tally import DomainScore, Tally
+from datta_engine.run.session import Session
 from datta_tui.exits import FAILED, INTERRUPTED, report, say, signals_interrupt
 from datta_tui.text import duration, headline, plural, printable, rate
 
@@ -68,7 +68,7 @@ class Reporter:
         self.bars.update(self._domain_bar, completed=done)
 
     def started(self, start: Start) -> None:
-        settings = self._session.recorder.settings
+        settings = self._session.settings
         self.line(headline(dict(settings)))
         self.line(f"model: {start.weights}")
         if start.targets:

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
-from datta_engine.baseline_settings import BaselineSettings
-from datta_engine.presets import PRESETS
-from datta_engine.settings import Settings, flag
+from datta_engine.spec.baseline_settings import BaselineSettings
+from datta_engine.spec.presets import PRESETS
+from datta_engine.spec.settings import Settings, flag
 from datta_tui.exits import say
 
 if TYPE_CHECKING:
-    from datta_engine.session import Session
+    from datta_engine.run.session import Session
 
 _PANELS = {
     "Data": "dataset data_dir domains severity samples subset order delta seed batch_size",
@@ -50,14 +50,14 @@ class Request:
     config: Path | None
 
     def resolve(self) -> Settings:
-        from datta_engine.config import resolve
+        from datta_engine.spec.config import resolve
 
         return resolve(self.flags, self.config, environment())
 
     def session(self, resume: Path | None) -> "Session":
         """A new run, or the stopped one in `resume`, having said what code of the user's that will run."""
-        from datta_engine.config import read_file
-        from datta_engine.session import Session
+        from datta_engine.run.session import Session
+        from datta_engine.spec.config import read_file
 
         if resume is None:
             return Session(self.resolve())

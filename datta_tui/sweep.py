@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from datta_engine.errors import InputError
+from datta_engine.core.errors import InputError
 from datta_tui.exits import reporting, signals_interrupt
 from datta_tui.options import Request, environment, takes_experiment
 
@@ -34,7 +34,7 @@ def sweep(
     Flags override the file. --out is the folder for all the runs, by default runs/ and the file's name.
     """
     with reporting(), signals_interrupt():
-        from datta_engine.config import bundled
+        from datta_engine.spec.config import bundled
         from datta_engine.sweep.grid import read_sweep
         from datta_engine.sweep.resources import read_resources
         from datta_tui.sweeping import run_sweep

@@ -9,7 +9,7 @@ from pathlib import Path
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from datta_engine.errors import InputError, some
+from datta_engine.core.errors import InputError, some
 from datta_engine.sweep import slurm
 from datta_engine.sweep.folder import LOG, Run, locked, place
 from datta_engine.sweep.grid import Sweep
@@ -42,7 +42,7 @@ def run_sweep(sweep: Sweep, resources: Resources | None, jobs: int | None, dry_r
             for job, count in slurm.submit(sweep, missing, resources):
                 line(f"Submitted {plural(count, 'run')} as Slurm job {job}. To cancel: scancel {job}")
         elif missing:
-            from datta_engine.preflight import count_gpus
+            from datta_engine.sweep.preflight import count_gpus
 
             statuses = run_locally(missing, jobs, visible_gpus(count_gpus()))
             return _report(sweep, runs, _show(statuses, len(missing), "Stopping. The same command does the rest."))
@@ -82,7 +82,7 @@ def _check(runs: Sequence[Run], here: bool) -> None:
         return
     with meter(logged=False) as progress:
         progress("Checking the runs", 0, len(runs))
-        from datta_engine.preflight import Preflight
+        from datta_engine.sweep.preflight import Preflight
 
         preflight = Preflight(here, progress)
         for number, run in enumerate(runs):

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
-from datta_engine.registry import short_name
+from datta_engine.spec.registry import short_name
 
 _LONGEST = 10_000
 

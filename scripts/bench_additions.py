@@ -9,11 +9,11 @@ from collections.abc import Callable
 
 import torch
 
-from datta_engine.backends import make_method
 from datta_engine.bench.steps import MODELS, bench_model, in_turns
-from datta_engine.methods.label_filter import LabelFilter
-from datta_engine.methods.robust_detector import RobustDetector, spectra
-from datta_engine.settings import MethodSettings
+from datta_engine.run.backends import make_method
+from datta_engine.spec.settings import MethodSettings
+from datta_engine.stages.label_filter import LabelFilter
+from datta_engine.stages.robust_detector import RobustDetector, spectra
 
 CASES = ("resnet-20", 16), ("resnet-20", 64), ("resnet-50", 16)
 

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import psutil
 
-from datta_engine.config import resolve
-from datta_engine.events import Batch, Start
-from datta_engine.presets import TEST_CORRUPTIONS
-from datta_engine.session import Session
+from datta_engine.record.events import Batch, Start
+from datta_engine.run.session import Session
+from datta_engine.spec.config import resolve
+from datta_engine.spec.presets import TEST_CORRUPTIONS
 
 
 class Mark(NamedTuple):

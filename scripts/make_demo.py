@@ -13,11 +13,12 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 import fashion_mnist
+from datta_engine.core.bundled import DEMO_FOLDER
 from datta_engine.data.base import Indices, Pixels
-from datta_engine.data.demo import FOLDER, as_rgb
+from datta_engine.data.demo import as_rgb
 from datta_engine.data.loader import to_input
-from datta_engine.methods.targets import measure_targets, write_targets
 from datta_engine.models.demo_net import demo_net
+from datta_engine.nn.targets import measure_targets, write_targets
 
 EPOCHS, BATCH, IMAGES_PER_CLASS = 6, 128, 200
 
@@ -47,7 +48,7 @@ def train(images: Tensor, labels: Tensor) -> nn.Module:
 
 def pack(name: str, grey: Pixels, labels: Indices) -> None:
     kept = np.sort(np.concatenate([np.flatnonzero(labels == label)[:IMAGES_PER_CLASS] for label in range(10)]))
-    np.savez_compressed(FOLDER / f"{name}.npz", images=grey[kept], labels=labels[kept].astype(np.uint8))
+    np.savez_compressed(DEMO_FOLDER / f"{name}.npz", images=grey[kept], labels=labels[kept].astype(np.uint8))
 
 
 def main(folder: Path) -> None:
@@ -56,8 +57,8 @@ def main(folder: Path) -> None:
     images = inputs(grey[fashion_mnist.TRAINING])
     network = train(images, torch.from_numpy(labels[fashion_mnist.TRAINING]))
     weights = {name: values.contiguous() for name, values in network.state_dict().items()}
-    save_file(weights, FOLDER / "weights.safetensors")
-    write_targets(measure_targets(network, images[:10_000].split(BATCH)), FOLDER / "targets.json")
+    save_file(weights, DEMO_FOLDER / "weights.safetensors")
+    write_targets(measure_targets(network, images[:10_000].split(BATCH)), DEMO_FOLDER / "targets.json")
 
     pack("source", grey, labels)
     grey, labels = fashion_mnist.read(folder, "t10k")

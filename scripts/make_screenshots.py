@@ -8,8 +8,8 @@ import contextlib
 import tempfile
 from pathlib import Path
 
-from datta_engine.config import resolve
-from datta_engine.session import Session
+from datta_engine.run.session import Session
+from datta_engine.spec.config import resolve
 from datta_tui.dashboard.app import Dashboard
 from datta_tui.dashboard.keys import VIEWS
 from datta_tui.dashboard.replay import ReplayFeed

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from datta_engine.config import resolve
-from datta_engine.events import Batch, DomainPlan, End, Pace, Start, Thumbnails
-from datta_engine.presets import TEST_CORRUPTIONS
-from datta_engine.record import Recorder
-from datta_engine.thumbnails import pack_thumbnails
+from datta_engine.record.events import Batch, DomainPlan, End, Pace, Start, Thumbnails
+from datta_engine.record.thumbnails import pack_thumbnails
+from datta_engine.record.writer import Recorder
+from datta_engine.spec.config import resolve
+from datta_engine.spec.presets import TEST_CORRUPTIONS
 
 
 def write_run(
@@ -31,7 +31,7 @@ def write_run(
     stripes = np.broadcast_to((np.arange(32, dtype=np.uint8) // 8 * 80)[:, None, None], (size, 32, 32, 3))
     thumbnails = Thumbnails(pack_thumbnails(stripes, settings.thumbnails))
 
-    recorder = Recorder(settings)
+    recorder = Recorder(settings.model_dump(mode="json"), settings.out)
     recorder.write(Start(plan, names, "Test device", "test weights", "0" * 64, "test targets", layer_names))
     losses: list[float] = []
     for index in range(domains * batches):

@@ -14,14 +14,14 @@ from statistics import fmean
 from typing import Any
 
 import fashion_mnist
-from datta_engine.config import resolve
 from datta_engine.data.base import Dataset
 from datta_engine.data.demo import CLASSES, DemoDomain
 from datta_engine.data.stream import Stream
-from datta_engine.experiment import prepare
-from datta_engine.presets import CORRUPTIONS
-from datta_engine.runner import run
-from datta_engine.tally import Tally
+from datta_engine.record.tally import Tally
+from datta_engine.run.experiment import prepare
+from datta_engine.run.runner import run
+from datta_engine.spec.config import resolve
+from datta_engine.spec.presets import CORRUPTIONS
 
 GRID = {"lr": (3e-4, 1e-3), "alpha": (0.1, 0.25, 0.5), "tau": (1.1, 1.2, 1.3, 1.4), "long_window": (6, 8, 15)}
 """Each is varied alone, about the preset."""

@@ -11,14 +11,14 @@ from itertools import accumulate, product
 import numpy as np
 import torch
 
-from datta_engine.config import resolve
+from datta_engine.core.progress import no_progress
 from datta_engine.data.datasets import open_dataset
 from datta_engine.data.loader import to_input
 from datta_engine.data.orders import stream_order
-from datta_engine.events import no_progress
-from datta_engine.methods.robust_detector import RobustDetector, Spectra, spectra
-from datta_engine.presets import CORRUPTIONS, EXTRA_CORRUPTIONS, ROBUST_THRESHOLD, TEST_CORRUPTIONS
-from datta_engine.scorecard import Scorecard, score_detector
+from datta_engine.record.scorecard import Scorecard, score_detector
+from datta_engine.spec.config import resolve
+from datta_engine.spec.presets import CORRUPTIONS, EXTRA_CORRUPTIONS, ROBUST_THRESHOLD, TEST_CORRUPTIONS
+from datta_engine.stages.robust_detector import RobustDetector, Spectra, spectra
 
 SIZES, ORDERS = (16, 40, 64, 200), (("dirichlet", 0.01), ("dirichlet", 0.1), ("dirichlet", 1), ("iid", 1))
 

@@ -9,8 +9,8 @@ from PIL import Image
 from torch import nn
 from typer.testing import CliRunner
 
-from datta_engine.config import resolve
-from datta_engine.session import Session
+from datta_engine.run.session import Session
+from datta_engine.spec.config import resolve
 from datta_tui.cli import app
 
 SHORT = ["--domains", "fog,snow", "--samples", "80", "--device", "cpu"]

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import nn
 
-from datta_engine.settings import MethodSettings
+from datta_engine.spec.settings import MethodSettings
 
 
 class Shifted(nn.LayerNorm):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from datta_engine.comparison.tables import Table
-from datta_engine.protocol import ORDINARY, Protocol, differing, spell
+from datta_engine.record.protocol import ORDINARY, Protocol, differing, spell
 from datta_tui.text import plural, printable
 
 _ALWAYS = ("dataset", "fingerprint", "continual", "order", "severity", "domains", "samples", "batch_size")

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from datta_engine.comparison.curves import DeltaStudy, DetectorStudy, delta_studies, detector_study, error_so_far
 from datta_engine.comparison.estimates import Spread
 from datta_engine.comparison.tables import Comparison, Table
-from datta_engine.errors import InputError
+from datta_engine.core.errors import InputError
 from datta_tui.compare.captions import caption, numbered, titles
 from datta_tui.text import printable
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from datta_engine.comparison.tables import Comparison, compare
-from datta_engine.errors import InputError, suggest
+from datta_engine.core.errors import InputError, suggest
 from datta_tui.compare.data import as_csv, as_json
 from datta_tui.compare.latex import as_latex
 from datta_tui.compare.markdown import as_markdown

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from enum import Enum, auto
 
-from datta_engine.registry import short_name
+from datta_engine.spec.registry import short_name
 from datta_tui.dashboard.history import History
 
 

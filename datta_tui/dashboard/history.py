@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from datta_engine.errors import InputError
-from datta_engine.events import Batch, Start
-from datta_engine.presets import ROBUST_THRESHOLD
-from datta_engine.reader import RecordReader
-from datta_engine.registry import METHODS, is_datta, short_name
-from datta_engine.scorecard import Scorecard, patience_of, score_detector
-from datta_engine.tally import DomainScore, Tally
+from datta_engine.core.errors import InputError
+from datta_engine.record.events import Batch, Start
+from datta_engine.record.reader import RecordReader
+from datta_engine.record.scorecard import Scorecard, patience_of, score_detector
+from datta_engine.record.tally import DomainScore, Tally
+from datta_engine.spec.presets import ROBUST_THRESHOLD
+from datta_engine.spec.registry import METHODS, is_datta, short_name
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]

@@ -7,8 +7,8 @@ import sys
 from contextlib import suppress
 from multiprocessing import resource_tracker
 
-from datta_engine.session import Session
-from datta_engine.settings import Settings
+from datta_engine.run.session import Session
+from datta_engine.spec.settings import Settings
 from datta_tui.dashboard.app import Dashboard
 from datta_tui.dashboard.feed import Feed
 from datta_tui.dashboard.live import LiveFeed

@@ -4,10 +4,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
-from datta_engine.events import Batch, Event
-from datta_engine.record import AGAINST
-from datta_engine.session import Session
-from datta_engine.settings import Settings
+from datta_engine.record.directory import AGAINST
+from datta_engine.record.events import Batch, Event
+from datta_engine.run.session import Session
+from datta_engine.spec.settings import Settings
 from datta_tui.dashboard.feed import Feed, Until
 from datta_tui.dashboard.history import History
 
@@ -102,7 +102,7 @@ class LiveFeed(Feed):
             with ExitStack() as stack:
                 main = self.sessions[0]
                 if self._rival:  # refused later, it would leave a failed run in --out
-                    from datta_engine.source_data import source_need
+                    from datta_engine.run.source_images import source_need
 
                     source_need(self._rival)
                 streams = [self._load(main, stack)]

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from datta_engine.record import AGAINST, CONFIG
+from datta_engine.record.directory import AGAINST, CONFIG
 from datta_tui.dashboard.feed import Feed, Until
 from datta_tui.dashboard.history import History
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from datta_engine.protocol import protocol_differences
+from datta_engine.record.protocol import protocol_differences
 from datta_tui.dashboard.feed import Feed
 from datta_tui.dashboard.history import History
 from datta_tui.dashboard.look import Look

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from datta_engine.archives.download import obstacle_to
-from datta_engine.archives.inventory import Copy, Finding, find_copy, survey
-from datta_engine.errors import InputError
+from datta_engine.core.errors import InputError
+from datta_engine.data.archives.download import obstacle_to
+from datta_engine.data.archives.inventory import Copy, Finding, find_copy, survey
 from datta_tui.exits import FAILED
 from datta_tui.sets.choice import Choice
 from datta_tui.sets.meter import line, meter

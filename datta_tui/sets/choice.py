@@ -5,8 +5,8 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from datta_engine.archives.catalog import CATALOG, SEVERITIES, Entry, entry_named
-from datta_engine.errors import InputError
+from datta_engine.core.errors import InputError
+from datta_engine.data.archives.catalog import CATALOG, SEVERITIES, Entry, entry_named
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ import re
 import sys
 from collections.abc import Sequence
 
-from datta_engine.archives.catalog import amount
-from datta_engine.archives.download import Job, carry_out, plan, require_space
-from datta_engine.errors import InputError, some
-from datta_engine.transfer import TransferError
+from datta_engine.core.errors import InputError, some
+from datta_engine.core.transfer import TransferError
+from datta_engine.data.archives.catalog import amount
+from datta_engine.data.archives.download import Job, carry_out, plan, require_space
 from datta_tui.exits import FAILED, say
 from datta_tui.sets.check import label, look, print_findings, use_command
 from datta_tui.sets.choice import Choice

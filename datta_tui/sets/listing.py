@@ -2,7 +2,7 @@
 
 from textwrap import fill
 
-from datta_engine.archives.catalog import CATALOG, Entry, amount
+from datta_engine.data.archives.catalog import CATALOG, Entry, amount
 
 
 def print_catalog() -> None:

@@ -7,7 +7,7 @@ from time import monotonic
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from datta_engine import events
+from datta_engine.core import progress as engine
 from datta_tui.headless import plain_console
 from datta_tui.text import printable
 
@@ -19,7 +19,7 @@ def line(text: str) -> None:
 
 
 @contextmanager
-def meter(logged: bool = True) -> Iterator[events.Progress]:
+def meter(logged: bool = True) -> Iterator[engine.Progress]:
     """Show one task at a time. Tasks that are not `logged` leave no lines in a pipe."""
     console = plain_console(sys.stdout)
     columns = TextColumn("{task.description}", markup=False), BarColumn(None), MofNCompleteColumn()

@@ -6,19 +6,19 @@ The names in `__all__` are the public API. Every submodule is internal.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from datta_engine.errors import InputError
+from datta_engine.core.errors import InputError
 
 if TYPE_CHECKING:
     from datta_engine.api import Adapter, adapt
-    from datta_engine.methods.base import Method, Step
+    from datta_engine.methods.base import Method
+    from datta_engine.nn.step import Step
 
 __all__ = ["Adapter", "InputError", "Method", "Step", "adapt"]
+_MODULES = {"Adapter": "api", "adapt": "api", "Method": "methods.base", "Step": "nn.step"}
 
 
 def __getattr__(name: str) -> Any:
     # PyTorch takes seconds to import, and settings and records must be usable without it.
-    if name in __all__:
-        return getattr(
-            import_module("datta_engine.methods.base" if name in ("Method", "Step") else "datta_engine.api"), name
-        )
+    if name in _MODULES:
+        return getattr(import_module(f"datta_engine.{_MODULES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -11,16 +11,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from datta_engine.backends import make_method, make_reference
-from datta_engine.devices import check_precision, device_of
-from datta_engine.errors import InputError
+from datta_engine.core.devices import check_precision, device_of
+from datta_engine.core.errors import InputError
 from datta_engine.methods import Method
-from datta_engine.methods.context import Context, SourceData
-from datta_engine.methods.pipeline import Pipeline
-from datta_engine.methods.targets import measure_targets, read_targets
-from datta_engine.presets import preset_values
-from datta_engine.registry import is_datta, method_class
-from datta_engine.settings import MethodSettings, validate
+from datta_engine.methods.loading import method_class
+from datta_engine.nn.context import Context, SourceData
+from datta_engine.nn.targets import measure_targets, read_targets
+from datta_engine.run.backends import make_method, make_reference
+from datta_engine.spec.presets import preset_values
+from datta_engine.spec.registry import is_datta
+from datta_engine.spec.settings import MethodSettings, validate
+from datta_engine.stages.pipeline import Pipeline
 
 
 class Adapter:

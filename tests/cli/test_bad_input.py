@@ -13,13 +13,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, features
 
-from datta_engine.config import resolve
+from datta_engine.core.errors import InputError
 from datta_engine.data.images import Unreadable, read_image
-from datta_engine.errors import InputError
-from datta_engine.methods.targets import read_targets
-from datta_engine.presets import PRESETS
-from datta_engine.registry import METHODS
-from datta_engine.settings import Settings, flag
+from datta_engine.nn.targets import read_targets
+from datta_engine.spec.config import resolve
+from datta_engine.spec.presets import PRESETS
+from datta_engine.spec.registry import METHODS
+from datta_engine.spec.settings import Settings, flag
 from helpers import SHORT, cli, model_file, own_method, refusal, save_image, tiny_net
 
 TARGETS = '{"stats": {"means": [[0.5, -1], [2]],\n"vars": [[1, 0.25], [3]]}}\n'

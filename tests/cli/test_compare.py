@@ -16,11 +16,11 @@ from PIL import Image
 
 from datta_engine.comparison.curves import delta_studies, detector_study, error_so_far
 from datta_engine.comparison.tables import compare
-from datta_engine.config import resolve
-from datta_engine.events import Batch, DomainPlan, End, Pace, Start
-from datta_engine.presets import TEST_CORRUPTIONS
-from datta_engine.record import Recorder
-from datta_engine.registry import METHODS
+from datta_engine.record.events import Batch, DomainPlan, End, Pace, Start
+from datta_engine.record.writer import Recorder
+from datta_engine.spec.config import resolve
+from datta_engine.spec.presets import TEST_CORRUPTIONS
+from datta_engine.spec.registry import METHODS
 from datta_tui.compare.figures import figures
 from helpers import SHORT, cli, read_json, refusal
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from datta_engine.core.errors import InputError
 from datta_engine.data import generate
 from datta_engine.data.clean_cifar import find_clean_cifar
 from datta_engine.data.corruptions import corrupt
-from datta_engine.errors import InputError
-from datta_engine.presets import CORRUPTIONS
+from datta_engine.spec.presets import CORRUPTIONS
 from helpers import batches, cifar_folder, cli, model_file, read_json, refusal, save_image
 
 COMMAND = ["data", "corrupt", "clean", "--dataset", "cifar10-c", "--data-dir", "out"]

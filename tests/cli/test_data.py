@@ -17,10 +17,10 @@ import pytest
 from filelock import FileLock
 from test_imports import imported_by
 
-from datta_engine import limits, transfer
-from datta_engine.archives import download
-from datta_engine.archives.catalog import CATALOG
-from datta_engine.presets import CORRUPTIONS
+from datta_engine.core import limits, transfer
+from datta_engine.data.archives import download
+from datta_engine.data.archives.catalog import CATALOG
+from datta_engine.spec.presets import CORRUPTIONS
 from helpers import cifar_folder, cli, refusal
 from loopback import serving, tar_of, zip_of
 

@@ -12,9 +12,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from datta_engine.config import resolve
-from datta_engine.events import Batch
-from datta_engine.session import Session
+from datta_engine.record.events import Batch
+from datta_engine.run.session import Session
+from datta_engine.spec.config import resolve
 from datta_tui.dashboard.history import History
 from datta_tui.dashboard.look import DARK
 from datta_tui.dashboard.panels.detector import verdict

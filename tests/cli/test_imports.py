@@ -1,13 +1,9 @@
-"""The engine imports no UI, and the UI no PyTorch."""
+"""Help and replay start without PyTorch. import-linter holds the layers; this checks what is imported at run time."""
 
-import ast
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-
-import datta_engine
 
 
 def imported_by(*arguments):
@@ -26,16 +22,3 @@ def test_the_dashboard_imports_no_pytorch():
     modules = imported_by("-c", "import datta_tui.dashboard.launch, datta_tui.dashboard.replay, datta_tui.headless")
     assert "textual" in modules
     assert "torch" not in modules
-
-
-def test_the_engine_names_no_ui():
-    nodes = [
-        node
-        for path in Path(datta_engine.__file__).parent.rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_bytes()))
-    ]
-    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-    packages = {name.partition(".")[0] for name in names}
-    assert "torch" in packages
-    assert not packages & {"textual", "rich", "typer", "datta_tui"}

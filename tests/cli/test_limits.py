@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from datta_engine import limits
+from datta_engine.core import limits
 from helpers import model_file
 from synthetic_run import write_run
 
@@ -23,9 +23,9 @@ _CAPPED = """
 import gc, json, resource, sys
 from pathlib import Path
 from typer.testing import CliRunner
-import datta_engine.experiment, datta_tui.dashboard.launch, datta_tui.dashboard.replay, timm.data.imagenet_info
-from datta_engine.archives.unpack import unpack
-from datta_engine.events import no_progress
+import datta_engine.run.experiment, datta_tui.dashboard.launch, datta_tui.dashboard.replay, timm.data.imagenet_info
+from datta_engine.data.archives.unpack import unpack
+from datta_engine.core.progress import no_progress
 from datta_tui.cli import app
 from datta_tui.exits import reporting
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import typer.main
 
-from datta_engine.settings import Settings
+from datta_engine.spec.settings import Settings
 from datta_tui.cli import app
 from helpers import SHORT, batches, cifar_folder, cli, model_file, read_json, refusal
 

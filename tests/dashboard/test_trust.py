@@ -13,7 +13,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from textual.geometry import Region
 
-from datta_engine.errors import InputError
+from datta_engine.core.errors import InputError
 from datta_tui.dashboard.canvas import Canvas
 from datta_tui.dashboard.keys import VIEWS
 from datta_tui.dashboard.layout import place

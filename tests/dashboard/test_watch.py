@@ -5,8 +5,8 @@ from pathlib import Path
 
 from driver import in_loop, opened
 
-from datta_engine.config import resolve, rival_settings
-from datta_engine.session import Session
+from datta_engine.run.session import Session
+from datta_engine.spec.config import resolve, rival_settings
 from datta_tui.dashboard.live import LiveFeed
 from helpers import batches, read_json, run
 

@@ -9,9 +9,9 @@ from scipy.fft import dctn
 from scipy.special import softmax
 
 from datta_engine import InputError, adapt
-from datta_engine.methods import label_filter
-from datta_engine.methods.label_filter import LabelFilter
-from datta_engine.methods.robust_detector import RobustDetector, distance, spectra
+from datta_engine.stages import label_filter
+from datta_engine.stages.label_filter import LabelFilter
+from datta_engine.stages.robust_detector import RobustDetector, distance, spectra
 from helpers import batches, cli, images, read_json, run, tiny_net
 
 STREAM = {"domains": "fog,shot_noise,defocus_blur", "samples": 200, "order": "iid"}

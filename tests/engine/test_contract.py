@@ -9,8 +9,9 @@ import torch
 from torch import nn
 
 from datta_engine import InputError, adapt
-from datta_engine.registry import METHODS, method_class
-from datta_engine.settings import MethodSettings
+from datta_engine.methods.loading import method_class
+from datta_engine.spec.registry import METHODS
+from datta_engine.spec.settings import MethodSettings
 from helpers import BUSY, batches, cifar_folder, images, model_file, refusal, run, save_image, tiny_net
 
 pytestmark = pytest.mark.parametrize("method", METHODS)

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 import torch
 
+from datta_engine.core.bundled import DEMO_FOLDER
 from datta_engine.data.corruptions import corrupt
-from datta_engine.data.demo import FOLDER, as_rgb
+from datta_engine.data.demo import as_rgb
 from datta_engine.data.filters import gaussian, scatter
-from datta_engine.presets import CORRUPTIONS
+from datta_engine.spec.presets import CORRUPTIONS
 
-CLEAN = (as_rgb(np.load(FOLDER / "images.npz")["images"][:16]) * [0.8, 0.6, 0.4] + 20).astype(np.uint8)
+CLEAN = (as_rgb(np.load(DEMO_FOLDER / "images.npz")["images"][:16]) * [0.8, 0.6, 0.4] + 20).astype(np.uint8)
 GREY = np.full((16, 32, 32, 3), 128, np.uint8)
 LARGE = CLEAN[:1].repeat(7, 1).repeat(7, 2)
 LARGE_GREY = np.full((2, 224, 224, 3), 128, np.uint8)

@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from datta_engine import InputError
-from datta_engine.config import resolve
+from datta_engine.core.progress import no_progress
 from datta_engine.data.datasets import open_dataset
 from datta_engine.data.loader import load_batches
 from datta_engine.data.stream import Stream
-from datta_engine.events import no_progress
-from datta_engine.presets import TEST_CORRUPTIONS
+from datta_engine.spec.config import resolve
+from datta_engine.spec.presets import TEST_CORRUPTIONS
 from helpers import batches, cifar_folder, model_file, refusal, run, save_image
 
 CIFAR = ["run", "--dataset", "cifar10-c", "--domains", "fog", "--data-dir", "."]

@@ -15,15 +15,16 @@ import torch.nn.functional as F
 import torchvision
 from torch import nn
 
-from datta_engine import InputError, adapt, backends
-from datta_engine.backends import make_method
-from datta_engine.config import resolve
-from datta_engine.experiment import prepare
+from datta_engine import InputError, adapt
 from datta_engine.fast.kernels import Backward, Forward, kernels_for
 from datta_engine.fast.layers import dense
 from datta_engine.fast.methods import FAST_METHODS
 from datta_engine.models.resnet20 import resnet20
-from datta_engine.settings import MethodSettings
+from datta_engine.run import backends
+from datta_engine.run.backends import make_method
+from datta_engine.run.experiment import prepare
+from datta_engine.spec.config import resolve
+from datta_engine.spec.settings import MethodSettings
 from helpers import SHORT, batches, cifar_folder, cli, images, model_file, randomized, refusal, run, tiny_net
 
 every_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from datta_engine.config import resolve
 from datta_engine.data.class_maps import map_classes
 from datta_engine.data.images import read_image
+from datta_engine.spec.config import resolve
 from helpers import batches, cli, model_file, read_json, refusal, run, save_image
 
 FOLDER = ["run", "--dataset", "folder", "--data-dir", "photos", "--device", "cpu"]

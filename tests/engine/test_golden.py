@@ -5,11 +5,11 @@ import pytest
 import torch
 from PIL import Image
 
-from datta_engine.config import resolve
+from datta_engine.core.progress import no_progress
 from datta_engine.data.corruptions import corrupt
-from datta_engine.events import no_progress
-from datta_engine.experiment import prepare
 from datta_engine.models.loading import load_model
+from datta_engine.run.experiment import prepare
+from datta_engine.spec.config import resolve
 from helpers import run
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]

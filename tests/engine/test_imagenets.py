@@ -9,13 +9,14 @@ import pytest
 from PIL import Image
 from torchvision import transforms
 
-from datta_engine.config import resolve
+from datta_engine.core.progress import no_progress
+from datta_engine.core.robustbench import imagenet_subset
 from datta_engine.data.datasets import open_dataset
 from datta_engine.data.imagenet import imagenet_classes
 from datta_engine.data.renditions import masked_outputs
-from datta_engine.events import Batch, no_progress
-from datta_engine.robustbench import imagenet_subset
-from datta_engine.session import Session
+from datta_engine.record.events import Batch
+from datta_engine.run.session import Session
+from datta_engine.spec.config import resolve
 from helpers import batches, model_file, refusal, run, save_image
 
 TENCH, GOLDFISH, SHARK, STINGRAY = "n01440764", "n01443537", "n01484850", "n01498041"

@@ -11,10 +11,10 @@ import datta_engine
 from datta_engine import InputError, adapt
 from datta_engine.methods.datta import confident_entropy
 from datta_engine.methods.detector import ShiftDetector
-from datta_engine.methods.layers import forward_order
-from datta_engine.methods.targets import Targets, derive_targets, measure_targets, read_targets
-from datta_engine.registry import method_class
-from datta_engine.settings import MethodSettings
+from datta_engine.methods.loading import method_class
+from datta_engine.nn.layers import forward_order
+from datta_engine.nn.targets import Targets, derive_targets, measure_targets, read_targets
+from datta_engine.spec.settings import MethodSettings
 from helpers import images, randomized, tiny_net
 
 

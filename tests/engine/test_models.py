@@ -12,17 +12,17 @@ import torchvision
 from safetensors.torch import save_file
 
 from datta_engine import InputError
-from datta_engine.config import resolve
-from datta_engine.events import no_progress
-from datta_engine.experiment import prepare
-from datta_engine.fetch import Published, fetch
-from datta_engine.methods.layers import forward_order
+from datta_engine.core.fetch import Published, fetch
+from datta_engine.core.progress import no_progress
+from datta_engine.core.user_code import import_file
 from datta_engine.models.checkpoints import fingerprint, load_checkpoint
 from datta_engine.models.loading import load_model
 from datta_engine.models.resnet18 import cifar_resnet18
 from datta_engine.models.resnext import ResNeXt29
-from datta_engine.models.user_code import import_file
 from datta_engine.models.wrn import WideResNet28
+from datta_engine.nn.layers import forward_order
+from datta_engine.run.experiment import prepare
+from datta_engine.spec.config import resolve
 from helpers import SHORT, cifar_folder, images, model_file, randomized, refusal, save_image, tiny_net
 
 

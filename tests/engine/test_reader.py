@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datta_engine import reader as module
-from datta_engine.errors import InputError
-from datta_engine.reader import RecordReader
+from datta_engine.core.errors import InputError
+from datta_engine.record import reader as module
+from datta_engine.record.reader import RecordReader
 from synthetic_run import write_run
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from datta_engine.config import resolve
-from datta_engine.events import Batch
-from datta_engine.session import Session
+from datta_engine.record.events import Batch
+from datta_engine.run.session import Session
+from datta_engine.spec.config import resolve
 from helpers import cli
 
 ARCHIVE = Path(__file__).parents[1] / "format-1/methods.tar.xz"

@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 import torch
 
-from datta_engine import record
-from datta_engine.config import resolve
-from datta_engine.events import Batch
-from datta_engine.registry import METHODS
-from datta_engine.resume.state import Unrestorable, capture, restore
-from datta_engine.session import Session
+from datta_engine.nn.attributes import Unrestorable, capture, restore
+from datta_engine.record import writer
+from datta_engine.record.events import Batch
+from datta_engine.run.session import Session
+from datta_engine.spec.config import resolve
+from datta_engine.spec.registry import METHODS
 from helpers import BUSY, batches, cifar_folder, cli, model_file, own_method, read_json, refusal, run, save_image
 
 SMALL = {"domains": "fog,snow", "samples": 40, "device": "cpu"}
@@ -56,7 +56,7 @@ def assert_resumes(flags, points):
 
 @pytest.fixture(autouse=True)
 def no_checkpoint_by_the_clock(monkeypatch):
-    monkeypatch.setattr("datta_engine.resume.checkpoint.SHORTEST_SECONDS", 1e9)
+    monkeypatch.setattr("datta_engine.run.checkpoint.SHORTEST_SECONDS", 1e9)
 
 
 @pytest.fixture
@@ -227,7 +227,7 @@ def test_a_change_is_refused_by_name_and_nothing_is_lost(small, change, flags, n
 
 
 def test_a_run_has_one_writer(small, monkeypatch):
-    monkeypatch.setattr(record, "_LOCK_SECONDS", 0)
+    monkeypatch.setattr(writer, "_LOCK_SECONDS", 0)
     first, second = (Session(resolve(small | {"out": "r"})) for _ in range(2))
     events = first.events()
     next(events)

@@ -8,18 +8,19 @@ import pytest
 import torch
 import torchvision
 
-from datta_engine import InputError, robustbench
-from datta_engine.config import resolve
+from datta_engine import InputError
+from datta_engine.core import robustbench
+from datta_engine.core.fetch import Published, sha256_of
+from datta_engine.core.progress import no_progress
 from datta_engine.data.datasets import open_dataset
 from datta_engine.data.imagenet import imagenet_classes
 from datta_engine.data.loader import to_input
-from datta_engine.events import no_progress
-from datta_engine.fetch import Published, sha256_of
-from datta_engine.methods.layers import forward_order
 from datta_engine.models import loaded, robustbench_zoo
 from datta_engine.models.loading import load_model
 from datta_engine.models.robustbench_zoo import corruption_zoo
 from datta_engine.models.zoo import RESNET50_TARGETS, RESNEXT_TARGETS, ZOO
+from datta_engine.nn.layers import forward_order
+from datta_engine.spec.config import resolve
 from helpers import SHORT, batches, cifar_folder, images, randomized, refusal, run, save_image, tiny_net
 
 pytestmark = [
@@ -47,7 +48,7 @@ def save(content, dataset, file):
 def test_the_import_is_silent_and_leaves_no_stand_in_behind():
     code = """
 import sys
-from datta_engine.robustbench import imagenet_subset, import_robustbench
+from datta_engine.core.robustbench import imagenet_subset, import_robustbench
 print(len(imagenet_subset()), "torch" in sys.modules, import_robustbench().load_model.__name__)
 print(sorted({"pkg_resources", "autoattack", "autoattack.state"} & set(sys.modules)))
 """
@@ -93,7 +94,7 @@ def test_standard_r50_is_torchvisions_v1(monkeypatch, tmp_path):
     with pytest.raises(InputError, match=f"save it as {path}"):
         load("robustbench:Standard_R50")
     torch.save(randomized(torchvision.models.resnet50()).state_dict(), path)
-    monkeypatch.setattr("datta_engine.fetch.sha256_of", lambda _: "0676ba61")
+    monkeypatch.setattr("datta_engine.core.fetch.sha256_of", lambda _: "0676ba61")
     model, ours = load("robustbench:Standard_R50"), load("resnet-50", checkpoint=path)
     assert (model.side, model.targets) == (224, RESNET50_TARGETS)
     torch.testing.assert_close(model.network(images(2, 32)), ours.network(images(2, 32)))

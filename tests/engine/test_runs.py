@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 
 from datta_engine import InputError
-from datta_engine.config import resolve
-from datta_engine.events import Batch, End, Start
-from datta_engine.reader import RecordReader
-from datta_engine.registry import METHODS, is_datta
-from datta_engine.scorecard import score_detector
-from datta_engine.session import Session
-from datta_engine.tally import Tally
+from datta_engine.record.events import Batch, End, Start
+from datta_engine.record.reader import RecordReader
+from datta_engine.record.scorecard import score_detector
+from datta_engine.record.tally import Tally
+from datta_engine.run.session import Session
+from datta_engine.spec.config import resolve
+from datta_engine.spec.registry import METHODS, is_datta
 from helpers import batches, read_json, run
 
 TWO = {"domains": "fog,snow", "samples": 81}

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datta_engine.config import resolve
+from datta_engine.core.progress import no_progress
 from datta_engine.data.base import Dataset, MemoryDomain
 from datta_engine.data.cifar import CLASS_NAMES
 from datta_engine.data.datasets import open_dataset
 from datta_engine.data.stream import Stream
-from datta_engine.events import no_progress
+from datta_engine.spec.config import resolve
 from helpers import cifar_folder, read_json, refusal, run, save_image
 
 

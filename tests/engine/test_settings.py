@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from datta_engine.config import resolve, rival_settings
-from datta_engine.protocol import protocol_differences
+from datta_engine.record.protocol import protocol_differences
+from datta_engine.spec.config import resolve, rival_settings
 from helpers import refusal
 
 

@@ -4,7 +4,7 @@
 
 | In the archive | Content |
 |---|---|
-| `stopped/CASE/` | A run of 20 batches, with a checkpoint after 4 (14 for the label filter) and one more in its record |
+| `stopped/CASE/` | A run of 20 batches, saved after 4 (14 for the label filter) and stopped one batch later |
 | `whole/CASE.jsonl` | The events of the same run when it is not stopped |
 | `clashing/` | A finished run of a plug-in whose signals have the names of DA-TTA's |
 | `sweep/`, `sweep.toml` | A finished sweep |

@@ -15,10 +15,9 @@ from slow_run import SlowRun
 from stand_in import FAILS_ONCE, HANGS, IS_KILLED, MEETS, command_line
 from waiting import until
 
-from datta_engine import preflight
-from datta_engine.config import resolve
-from datta_engine.record import Recorder
-from datta_engine.sweep import process
+from datta_engine.record.writer import Recorder
+from datta_engine.spec.config import resolve
+from datta_engine.sweep import preflight, process
 from datta_engine.sweep.folder import locked, place
 from datta_engine.sweep.grid import read_sweep
 from datta_engine.sweep.local import run_locally

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from datta_engine.registry import is_datta
+from datta_engine.spec.registry import is_datta
 from datta_tui.dashboard.canvas import Canvas
 from datta_tui.dashboard.panels.bars import device_facts
 from datta_tui.dashboard.panels.base import Panel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from datta_engine.scorecard import Shift
+from datta_engine.record.scorecard import Shift
 from datta_tui.dashboard.canvas import BOLD, Canvas, Span, clipped
 from datta_tui.dashboard.history import History
 from datta_tui.dashboard.look import RESET, RIGHT, WRONG, Palette

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 from PIL import Image
 
-from datta_engine.thumbnails import SIDE, thumbnail_places, unpack_thumbnails
+from datta_engine.record.thumbnails import SIDE, thumbnail_places, unpack_thumbnails
 from datta_tui.dashboard.canvas import BOLD, Canvas, Span, clipped
 from datta_tui.dashboard.look import RIGHT, STEER, WRONG
 from datta_tui.dashboard.panels.base import Panel

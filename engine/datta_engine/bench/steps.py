@@ -13,9 +13,8 @@ import torch
 from torch import Tensor, nn
 from torchvision.models import resnet50
 
-from datta_engine.backends import make_method
-from datta_engine.devices import DTYPES, true_fp32
-from datta_engine.events import Progress
+from datta_engine.core.devices import DTYPES, true_fp32
+from datta_engine.core.progress import Progress
 from datta_engine.fast.graphs import Graphs
 from datta_engine.fast.layers import FrozenConv, dense
 from datta_engine.methods import Method
@@ -23,7 +22,8 @@ from datta_engine.models.loading import Normalized
 from datta_engine.models.resnet20 import resnet20
 from datta_engine.models.resnext import ResNeXt29
 from datta_engine.models.wrn import WideResNet28
-from datta_engine.settings import MethodSettings
+from datta_engine.run.backends import make_method
+from datta_engine.spec.settings import MethodSettings
 
 MODELS: dict[str, tuple[Callable[[], nn.Module], int]] = {
     "resnet-20": (resnet20, 32),

@@ -10,9 +10,9 @@ from datta_engine.comparison.estimates import Spread
 from datta_engine.comparison.groups import key_of
 from datta_engine.comparison.runs import Run
 from datta_engine.comparison.tables import Row, Table
-from datta_engine.errors import InputError
-from datta_engine.events import Batch
-from datta_engine.registry import is_datta
+from datta_engine.core.errors import InputError
+from datta_engine.record.events import Batch
+from datta_engine.spec.registry import is_datta
 
 Floats = NDArray[np.float64]
 _WINDOWS = ("short_window", "long_window")

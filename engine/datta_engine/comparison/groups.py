@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from datta_engine.comparison.runs import Run
 from datta_engine.comparison.variants import preset
-from datta_engine.protocol import Protocol, protocol_of
+from datta_engine.record.protocol import Protocol, protocol_of
 
 
 def key_of(protocol: Protocol, without: Sequence[str] = ()) -> str:

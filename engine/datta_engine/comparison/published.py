@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from datta_engine.comparison.runs import Run
 from datta_engine.comparison.variants import EXECUTION, departures, preset
-from datta_engine.presets import TEST_CORRUPTIONS
-from datta_engine.protocol import ORDINARY, protocol_of
-from datta_engine.registry import is_datta
+from datta_engine.record.protocol import ORDINARY, protocol_of
+from datta_engine.spec.presets import TEST_CORRUPTIONS
+from datta_engine.spec.registry import is_datta
 
 
 @dataclass(frozen=True)

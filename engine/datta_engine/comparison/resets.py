@@ -6,9 +6,9 @@ from statistics import fmean
 
 from datta_engine.comparison.runs import Run
 from datta_engine.comparison.variants import preset
-from datta_engine.errors import InputError
-from datta_engine.scorecard import Scorecard, patience_of, score_detector
-from datta_engine.tally import Tally
+from datta_engine.core.errors import InputError
+from datta_engine.record.scorecard import Scorecard, patience_of, score_detector
+from datta_engine.record.tally import Tally
 
 
 @dataclass(frozen=True)

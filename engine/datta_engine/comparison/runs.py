@@ -8,12 +8,12 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from datta_engine.documents import BadDocument, read_json
-from datta_engine.errors import InputError, some
-from datta_engine.events import StoredEvent
-from datta_engine.limits import RECORD_BYTES
-from datta_engine.reader import RecordReader
-from datta_engine.record import CONFIG, EVENTS, SUMMARY
+from datta_engine.core.documents import BadDocument, read_json
+from datta_engine.core.errors import InputError, some
+from datta_engine.core.limits import RECORD_BYTES
+from datta_engine.record.directory import CONFIG, EVENTS, SUMMARY
+from datta_engine.record.events import StoredEvent
+from datta_engine.record.reader import RecordReader
 
 Percent = Annotated[float, Meta(ge=0, le=100)]
 Count = Annotated[int, Meta(ge=1, lt=2**62)]

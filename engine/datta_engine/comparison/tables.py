@@ -12,9 +12,9 @@ from datta_engine.comparison.published import Published, published
 from datta_engine.comparison.resets import Resets, score_resets
 from datta_engine.comparison.runs import Run, read_runs
 from datta_engine.comparison.variants import Variant, name_variants
-from datta_engine.errors import InputError, some
-from datta_engine.protocol import Protocol, name_differences
-from datta_engine.registry import METHODS, is_datta
+from datta_engine.core.errors import InputError, some
+from datta_engine.record.protocol import Protocol, name_differences
+from datta_engine.spec.registry import METHODS, is_datta
 
 
 @dataclass

@@ -8,10 +8,10 @@ from pathlib import PurePath
 from typing import Any
 
 from datta_engine.comparison.runs import Run
-from datta_engine.presets import PRESETS, preset_values
-from datta_engine.protocol import plain
-from datta_engine.registry import METHODS, is_datta, short_name
-from datta_engine.settings import MethodSettings
+from datta_engine.record.protocol import plain
+from datta_engine.spec.presets import PRESETS, preset_values
+from datta_engine.spec.registry import METHODS, is_datta, short_name
+from datta_engine.spec.settings import MethodSettings
 
 SWITCHES = {"detector": "paper", "sensitivity": 1.0, "label_filter": False}
 """Additions to the paper, each with the value at which it is off. One that is on is always named."""

@@ -12,8 +12,8 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from datta_engine.errors import InputError, some, suggest
-from datta_engine.presets import CORRUPTIONS
+from datta_engine.core.errors import InputError, some, suggest
+from datta_engine.spec.presets import CORRUPTIONS
 
 Pixels = NDArray[np.uint8]
 """RGB images, shaped (count, height, width, 3)."""

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from datta_engine.core.errors import InputError
 from datta_engine.data.base import Dataset, Indices, Pixels, entries, find_root, require_domains
-from datta_engine.errors import InputError
-from datta_engine.presets import CORRUPTIONS
-from datta_engine.settings import Settings
+from datta_engine.spec.presets import CORRUPTIONS
+from datta_engine.spec.settings import Settings
 
 CLASS_NAMES = {
     10: "airplane automobile bird cat deer dog frog horse ship truck",

@@ -6,11 +6,11 @@ from typing import cast
 
 import numpy as np
 
+from datta_engine.core.errors import InputError, some, suggest
 from datta_engine.data.base import Dataset
 from datta_engine.data.folder import natural, plain
 from datta_engine.data.imagenet import imagenet_classes
 from datta_engine.data.images import FileDomain
-from datta_engine.errors import InputError, some, suggest
 
 _IMAGENET = 1000
 

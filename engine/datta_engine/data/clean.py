@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from datta_engine.core.errors import InputError, some
 from datta_engine.data.base import Indices, Pixels, is_content
 from datta_engine.data.cifar import CLASS_NAMES
 from datta_engine.data.clean_cifar import find_clean_cifar
 from datta_engine.data.imagenet import imagenet_classes
 from datta_engine.data.images import find_images, read_image
-from datta_engine.errors import InputError, some
 
 
 @dataclass

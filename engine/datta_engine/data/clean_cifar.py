@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from datta_engine.core.errors import InputError, describe
 from datta_engine.data.base import Indices, Pixels, entries
-from datta_engine.errors import InputError, describe
 
 Split = Literal["train", "test"]
 

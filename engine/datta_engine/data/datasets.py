@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from datta_engine.core.progress import Progress
 from datta_engine.data.base import Dataset, Domain, MemoryDomain, Missing
 from datta_engine.data.cifar import cifar_c_root, open_cifar_c
 from datta_engine.data.clean import open_clean
@@ -13,8 +14,7 @@ from datta_engine.data.imagenet import imagenet_c_root, open_imagenet_c
 from datta_engine.data.images import FileDomain
 from datta_engine.data.renditions import imagenet_d_root, masked_root, open_imagenet_d, open_masked
 from datta_engine.data.schedules import clean_between, gradual
-from datta_engine.events import Progress
-from datta_engine.settings import Settings
+from datta_engine.spec.settings import Settings
 
 
 def open_dataset(settings: Settings, progress: Progress) -> Dataset:

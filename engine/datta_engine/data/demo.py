@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from pathlib import Path
 
 import numpy as np
 
+from datta_engine.core.bundled import DEMO_FOLDER
 from datta_engine.data.base import Dataset, Indices, Pixels, require_domains
 from datta_engine.data.corruptions import corrupt
-from datta_engine.presets import CORRUPTIONS
-from datta_engine.settings import Settings
+from datta_engine.spec.presets import CORRUPTIONS
+from datta_engine.spec.settings import Settings
 
-FOLDER = Path(__file__).parent.parent / "demo"
 CLASSES = ["T-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "ankle boot"]
 
 
@@ -47,7 +46,7 @@ def _corrupted(domain: DemoDomain) -> Pixels:
 
 def read_images(name: str) -> tuple[Pixels, Indices]:
     """The grey pixels and the labels of the test `images`, or of the clean `source` ones."""
-    with np.load(FOLDER / f"{name}.npz") as content:
+    with np.load(DEMO_FOLDER / f"{name}.npz") as content:
         return content["images"], content["labels"].astype(np.int64)
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from datta_engine.core.errors import InputError, some
+from datta_engine.core.progress import Progress
 from datta_engine.data.base import Dataset, is_content, require_domains
 from datta_engine.data.images import FileDomain, Unreadable, is_image, open_image
-from datta_engine.errors import InputError, some
-from datta_engine.events import Progress
-from datta_engine.settings import Settings
+from datta_engine.spec.settings import Settings
 
 Parts = tuple[str, ...]
 """A path below the root."""

@@ -15,13 +15,13 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image
 
+from datta_engine.core.errors import InputError
+from datta_engine.core.progress import Progress
 from datta_engine.data.base import GENERATED, Pixels, entries
 from datta_engine.data.clean import CleanImages, open_clean
 from datta_engine.data.corruptions import corrupt
 from datta_engine.data.imagenet import imagenet_classes
-from datta_engine.errors import InputError
-from datta_engine.events import Progress
-from datta_engine.presets import CORRUPTIONS
+from datta_engine.spec.presets import CORRUPTIONS
 
 _SETS = {"cifar10-c": ("CIFAR-10-C", 10), "cifar100-c": ("CIFAR-100-C", 100), "imagenet-c": ("ImageNet-C", 1000)}
 _CHUNK = {32: 500, 224: 16}

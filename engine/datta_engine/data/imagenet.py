@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from datta_engine.core.errors import InputError
+from datta_engine.core.progress import Progress
+from datta_engine.core.robustbench import imagenet_subset
 from datta_engine.data.base import Dataset, entries, find_root, require_domains
 from datta_engine.data.images import FileDomain, image_names
-from datta_engine.errors import InputError
-from datta_engine.events import Progress
-from datta_engine.presets import CORRUPTIONS
-from datta_engine.robustbench import imagenet_subset
-from datta_engine.settings import Settings
+from datta_engine.spec.presets import CORRUPTIONS
+from datta_engine.spec.settings import Settings
 
 _ARCHIVES = ("noise", "blur", "weather", "digital", "extra")
 _LAYOUT = "It holds <corruption>/<severity>/<wnid>/*.JPEG. To get it: datta-tui data download imagenet-c"

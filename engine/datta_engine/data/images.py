@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from datta_engine.core.errors import InputError
+from datta_engine.core.limits import IMAGE_PIXELS, IMAGE_SIDE
 from datta_engine.data.base import Indices, Pixels, is_content
-from datta_engine.errors import InputError
-from datta_engine.limits import IMAGE_PIXELS, IMAGE_SIDE
 
 _ENDINGS = (
     *(".jpeg", ".jpg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".gif", ".avif"),

@@ -14,10 +14,10 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from datta_engine.core.errors import InputError
 from datta_engine.data.stream import Part, Stream
-from datta_engine.errors import InputError
-from datta_engine.settings import Settings
-from datta_engine.thumbnails import pack_thumbnails
+from datta_engine.record.thumbnails import pack_thumbnails
+from datta_engine.spec.settings import Settings
 
 Loaded = tuple[Tensor, bytes]
 """A batch's images, and its thumbnails."""

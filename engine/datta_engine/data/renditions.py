@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from datta_engine.core.errors import InputError
+from datta_engine.core.progress import Progress
 from datta_engine.data.base import Dataset, entries, find_root, require_domains
 from datta_engine.data.imagenet import imagenet_classes, list_classes
-from datta_engine.errors import InputError
-from datta_engine.events import Progress
-from datta_engine.presets import DOMAINNET
-from datta_engine.settings import Settings
+from datta_engine.spec.presets import DOMAINNET
+from datta_engine.spec.settings import Settings
 
 _TABLES = Path(__file__).with_name("tables")
 _LONG_NAMES = {"imagenet-r": "imagenet-rendition", "imagenet-a": "imagenet-adversarial"}

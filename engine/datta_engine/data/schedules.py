@@ -9,7 +9,7 @@ import numpy as np
 
 from datta_engine.data.base import Dataset, Domain, Indices, Pixels
 from datta_engine.data.orders import stream_order
-from datta_engine.settings import Settings
+from datta_engine.spec.settings import Settings
 
 _LONGEST_VISIT = 1000
 """Images, in the uneven schedule. The shortest is a tenth of this."""

@@ -8,14 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
+from datta_engine.core.bundled import DEMO_FOLDER
+from datta_engine.core.errors import InputError
 from datta_engine.data import demo
 from datta_engine.data.base import Dataset, Domain, Indices, MemoryDomain, Pixels
 from datta_engine.data.class_maps import outputs_of
 from datta_engine.data.clean_cifar import find_clean_cifar
 from datta_engine.data.images import FileDomain, find_images
-from datta_engine.errors import InputError
-from datta_engine.presets import PRESETS
-from datta_engine.settings import Settings
+from datta_engine.spec.presets import PRESETS
+from datta_engine.spec.settings import Settings
 
 
 @dataclass
@@ -45,7 +46,7 @@ def open_source(folder: Path | None, settings: Settings, side: int) -> SourceIma
     """Every image below `folder`, or the training images of a clean CIFAR set in it. Without one, the demo's."""
     domain: Domain
     if not folder:
-        folder, files = demo.FOLDER, [demo.FOLDER / "source.npz"]
+        folder, files = DEMO_FOLDER, [DEMO_FOLDER / "source.npz"]
         grey, labels = demo.read_images("source")
         domain = MemoryDomain("source", labels, demo.as_rgb(grey))
     elif cifar := find_clean_cifar(folder, PRESETS[settings.dataset].outputs):

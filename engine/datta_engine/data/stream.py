@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from datta_engine.core.errors import InputError
 from datta_engine.data.base import Dataset, Domain, Indices
 from datta_engine.data.orders import stream_order
 from datta_engine.data.schedules import Visit, mixed, uneven
-from datta_engine.errors import InputError
-from datta_engine.events import DomainPlan
-from datta_engine.settings import Settings
+from datta_engine.record.events import DomainPlan
+from datta_engine.spec.settings import Settings
 
 
 @dataclass(frozen=True, slots=True)

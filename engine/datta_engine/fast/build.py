@@ -5,16 +5,16 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from datta_engine.devices import DTYPES, true_fp32
-from datta_engine.errors import InputError, describe
+from datta_engine.core.devices import DTYPES, true_fp32
+from datta_engine.core.errors import InputError, describe
 from datta_engine.fast.graphs import Graphs
 from datta_engine.fast.kernels import Unsupported, kernels_for
 from datta_engine.fast.methods import FAST_METHODS, FastMethod
 from datta_engine.fast.rewrite import fuse, with_fast_layers
 from datta_engine.fast.state import FlatState
-from datta_engine.methods.layers import BATCH_NORMS, forward_order
-from datta_engine.methods.targets import Targets, derive_targets
-from datta_engine.settings import MethodSettings
+from datta_engine.nn.layers import BATCH_NORMS, forward_order
+from datta_engine.nn.targets import Targets, derive_targets
+from datta_engine.spec.settings import MethodSettings
 
 _TOLERANCE = {"fp32": 1e-2, "bf16": 0.3}
 """Of the logits, relative. It has to tell a wrong rewrite from rounding, not to measure the rounding."""

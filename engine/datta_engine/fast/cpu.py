@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from datta_engine.cache import cache_dir
+from datta_engine.core.cache import cache_dir
 from datta_engine.fast.kernels import Backward, Forward, Unsupported
 
 _SOURCE = Path(__file__).with_name("kernels.c")

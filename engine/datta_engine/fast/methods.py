@@ -8,10 +8,12 @@ from torch import Tensor, nn
 from datta_engine.fast.graphs import Graphs
 from datta_engine.fast.layers import FusedNorm
 from datta_engine.fast.state import FlatState
-from datta_engine.methods.base import Method, Readback, Step, entropy
+from datta_engine.methods.base import Method
 from datta_engine.methods.datta import DATTA, confident_entropy
-from datta_engine.methods.targets import Targets
-from datta_engine.settings import MethodSettings
+from datta_engine.nn.losses import entropy
+from datta_engine.nn.step import Readback, Step
+from datta_engine.nn.targets import Targets
+from datta_engine.spec.settings import MethodSettings
 
 
 class FastMethod(Method):

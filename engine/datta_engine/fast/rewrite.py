@@ -11,7 +11,7 @@ from torch import fx, nn
 
 from datta_engine.fast.layers import Float32Linear, FrozenConv, FusedNorm
 from datta_engine.fast.state import FlatState
-from datta_engine.methods.layers import Norm
+from datta_engine.nn.layers import Norm
 
 _RELUS = F.relu, torch.relu, torch.relu_, "relu", "relu_"
 _ADDS = operator.add, torch.add, "add"

@@ -9,8 +9,8 @@ from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
 from datta_engine.fast.kernels import Kernels, Unsupported
-from datta_engine.methods.layers import Norm
-from datta_engine.settings import MethodSettings
+from datta_engine.nn.layers import Norm
+from datta_engine.spec.settings import MethodSettings
 
 
 class Tables(NamedTuple):

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 
-from datta_engine.methods.base import Step
 from datta_engine.methods.datta import DATTA
-from datta_engine.methods.layers import MixedNorm, Moments, affine_parameters
+from datta_engine.nn.layers import MixedNorm, Moments, affine_parameters
+from datta_engine.nn.step import Step
 
 _BLOCK = (nn.Conv2d, nn.Conv3d, MixedNorm)
 

@@ -1,67 +1,17 @@
 """The interface of every method. A method sees images only: never a label or a domain's name."""
 
 import copy
-import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from itertools import islice
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-from datta_engine.devices import DTYPES, device_of, true_fp32
-from datta_engine.methods.context import Context
-from datta_engine.methods.robust_detector import Alarm
-from datta_engine.methods.targets import Targets
-from datta_engine.settings import MethodSettings
-
-
-@dataclass
-class Step:
-    """What a method reports for one batch. `Step.of` makes one."""
-
-    logits: Tensor
-    predictions: list[int]
-    signals: dict[str, Any]
-    reset: bool = False
-    """The method reset itself on this batch."""
-    raw_predictions: list[int] | None = None
-    """The method's own, once the label filter has replaced them."""
-    alarm: Alarm | None = None
-
-    @staticmethod
-    def of(logits: Tensor, /, **signals: Tensor | float) -> "Step":
-        """The batch's logits, and numbers to record and chart under their names, the most telling first."""
-        tensors = {name: torch.as_tensor(value, device=logits.device) for name, value in signals.items()}
-        return Readback.of(logits, **tensors).fetch()
-
-    def can_learn_from(self, *losses: str) -> bool:
-        """Whether the named losses are finite. If not, the batch is marked as skipped."""
-        finite = all(math.isfinite(self.signals[name]) for name in losses)
-        self.signals["skipped"] = not finite
-        return finite
-
-
-class Readback(NamedTuple):
-    """A step's predictions and signals, packed on the device so that one transfer brings them all."""
-
-    logits: Tensor
-    packed: Tensor
-    shapes: dict[str, torch.Size]
-
-    @classmethod
-    def of(cls, logits: Tensor, /, **signals: Tensor) -> "Readback":
-        logits = logits.detach()
-        signals["confidence"] = logits.softmax(1).amax(1).mean()
-        packed = torch.cat([part.detach().float().flatten() for part in (logits.argmax(1), *signals.values())])
-        return cls(logits, packed, {name: signal.shape for name, signal in signals.items()})
-
-    def fetch(self) -> Step:
-        values = iter(self.packed.tolist())
-        predictions = [*map(int, islice(values, len(self.logits)))]
-        signals = {name: [*islice(values, shape[0])] if shape else next(values) for name, shape in self.shapes.items()}
-        return Step(self.logits, predictions, signals)
+from datta_engine.core.devices import DTYPES, device_of, true_fp32
+from datta_engine.nn.context import Context
+from datta_engine.nn.step import Step
+from datta_engine.nn.targets import Targets
+from datta_engine.spec.settings import MethodSettings
 
 
 class Method(ABC):
@@ -131,8 +81,3 @@ class Method(ABC):
         with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False):
             logits: Tensor = (self.model if model is None else model)(images)
         return logits.float()
-
-
-def entropy(logits: Tensor) -> Tensor:
-    """The entropy of each row's softmax."""
-    return -(logits.softmax(1) * logits.log_softmax(1)).sum(1)

@@ -12,12 +12,13 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from datta_engine.errors import InputError
-from datta_engine.methods.base import Method, Step
-from datta_engine.methods.features import with_features
-from datta_engine.methods.layers import BATCH_NORMS, BatchStatisticsNorm, replace_norms
-from datta_engine.methods.trainer import Trainer
-from datta_engine.settings import MethodSettings
+from datta_engine.core.errors import InputError
+from datta_engine.methods.base import Method
+from datta_engine.nn.features import with_features
+from datta_engine.nn.layers import BATCH_NORMS, BatchStatisticsNorm, replace_norms
+from datta_engine.nn.step import Step
+from datta_engine.nn.trainer import Trainer
+from datta_engine.spec.settings import MethodSettings
 
 INNER_BINS = 8
 """They span a unit's range on the source images. One more lies beyond each end."""

@@ -8,11 +8,12 @@ random, return to the source's.
 import torch
 from torch import Tensor
 
-from datta_engine.methods.augment import augment, generator_on
-from datta_engine.methods.base import Step
-from datta_engine.methods.layers import use_batch_statistics
-from datta_engine.methods.teacher import MeanTeacher, cross_entropy, frozen_copy, symmetric_cross_entropy
-from datta_engine.methods.trainer import Trainer
+from datta_engine.methods.teacher import MeanTeacher, frozen_copy
+from datta_engine.nn.augment import augment, generator_on
+from datta_engine.nn.layers import use_batch_statistics
+from datta_engine.nn.losses import cross_entropy, symmetric_cross_entropy
+from datta_engine.nn.step import Step
+from datta_engine.nn.trainer import Trainer
 
 
 class CoTTA(MeanTeacher):

@@ -10,11 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 
-from datta_engine.methods.base import Method, Step, entropy
+from datta_engine.methods.base import Method
 from datta_engine.methods.detector import ShiftDetector
-from datta_engine.methods.layers import SPATIAL_NORMS, MixedNorm, Moments, affine_parameters, replace_norms
-from datta_engine.methods.targets import derive_targets
-from datta_engine.methods.trainer import Trainer
+from datta_engine.nn.layers import SPATIAL_NORMS, MixedNorm, Moments, affine_parameters, replace_norms
+from datta_engine.nn.losses import entropy
+from datta_engine.nn.step import Step
+from datta_engine.nn.targets import derive_targets
+from datta_engine.nn.trainer import Trainer
 
 
 class DATTA(Method):

@@ -11,10 +11,12 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 
-from datta_engine.methods.base import Method, Step, entropy
-from datta_engine.methods.layers import SPATIAL_NORMS, Norm, affine_parameters, replace_norms
+from datta_engine.methods.base import Method
 from datta_engine.methods.selection import kept_any, mean_over
-from datta_engine.methods.trainer import Trainer
+from datta_engine.nn.layers import SPATIAL_NORMS, Norm, affine_parameters, replace_norms
+from datta_engine.nn.losses import entropy
+from datta_engine.nn.step import Step
+from datta_engine.nn.trainer import Trainer
 
 
 class Renorm(Norm):

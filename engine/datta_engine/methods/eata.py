@@ -11,12 +11,14 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
-from datta_engine.errors import InputError
-from datta_engine.methods.base import Method, Step, entropy
-from datta_engine.methods.layers import use_batch_statistics
+from datta_engine.core.errors import InputError
+from datta_engine.methods.base import Method
 from datta_engine.methods.selection import entropy_limit, kept_any, mean_over
-from datta_engine.methods.trainer import Trainer
-from datta_engine.settings import MethodSettings
+from datta_engine.nn.layers import use_batch_statistics
+from datta_engine.nn.losses import entropy
+from datta_engine.nn.step import Step
+from datta_engine.nn.trainer import Trainer
+from datta_engine.spec.settings import MethodSettings
 
 
 class ETA(Method):

@@ -9,8 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from datta_engine.methods.base import Method, Step
-from datta_engine.methods.features import with_features
+from datta_engine.methods.base import Method
+from datta_engine.nn.features import with_features
+from datta_engine.nn.step import Step
 
 _MOST_ROUNDS = 100
 

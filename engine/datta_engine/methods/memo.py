@@ -11,10 +11,12 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 
-from datta_engine.errors import InputError
-from datta_engine.methods import augmix
-from datta_engine.methods.base import Method, Step, entropy
-from datta_engine.methods.layers import SPATIAL_NORMS, Norm, replace_norms
+from datta_engine.core.errors import InputError
+from datta_engine.methods.base import Method
+from datta_engine.nn import augmix
+from datta_engine.nn.layers import SPATIAL_NORMS, Norm, replace_norms
+from datta_engine.nn.losses import entropy
+from datta_engine.nn.step import Step
 
 
 class BlendedNorm(Norm):

@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 
-from datta_engine.methods.base import Method, Step
-from datta_engine.methods.layers import BATCH_NORMS, Norm, affine_parameters, replace_norms
-from datta_engine.methods.trainer import Trainer
+from datta_engine.methods.base import Method
+from datta_engine.nn.layers import BATCH_NORMS, Norm, affine_parameters, replace_norms
+from datta_engine.nn.step import Step
+from datta_engine.nn.trainer import Trainer
 
 
 class InstanceAwareNorm(Norm):

@@ -14,15 +14,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from datta_engine.errors import InputError
-from datta_engine.methods.augment import augment
-from datta_engine.methods.base import Step
-from datta_engine.methods.context import SourceData
-from datta_engine.methods.features import with_features
-from datta_engine.methods.layers import use_batch_statistics
-from datta_engine.methods.teacher import MeanTeacher, frozen_copy, symmetric_cross_entropy
-from datta_engine.methods.trainer import Trainer
-from datta_engine.settings import MethodSettings
+from datta_engine.core.errors import InputError
+from datta_engine.methods.teacher import MeanTeacher, frozen_copy
+from datta_engine.nn.augment import augment
+from datta_engine.nn.context import SourceData
+from datta_engine.nn.features import with_features
+from datta_engine.nn.layers import use_batch_statistics
+from datta_engine.nn.losses import symmetric_cross_entropy
+from datta_engine.nn.step import Step
+from datta_engine.nn.trainer import Trainer
+from datta_engine.spec.settings import MethodSettings
 
 _PROTOTYPE_IMAGES = 100_000
 _PROJECTION = 128

@@ -10,11 +10,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from datta_engine.methods.augment import augment
-from datta_engine.methods.base import Method, Step, entropy
-from datta_engine.methods.layers import use_batch_statistics
-from datta_engine.methods.teacher import pull, symmetric_cross_entropy
-from datta_engine.methods.trainer import Trainer
+from datta_engine.methods.base import Method
+from datta_engine.methods.teacher import pull
+from datta_engine.nn.augment import augment
+from datta_engine.nn.layers import use_batch_statistics
+from datta_engine.nn.losses import entropy, symmetric_cross_entropy
+from datta_engine.nn.step import Step
+from datta_engine.nn.trainer import Trainer
 
 _SHARPNESS = 3
 _BATCH_SHARE = 0.1

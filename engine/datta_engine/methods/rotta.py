@@ -15,11 +15,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 
-from datta_engine.methods.augment import augment
-from datta_engine.methods.base import Step
-from datta_engine.methods.layers import BATCH_NORMS, Norm, affine_parameters, replace_norms
-from datta_engine.methods.teacher import MeanTeacher, cross_entropy, frozen_copy
-from datta_engine.methods.trainer import Trainer
+from datta_engine.methods.teacher import MeanTeacher, frozen_copy
+from datta_engine.nn.augment import augment
+from datta_engine.nn.layers import BATCH_NORMS, Norm, affine_parameters, replace_norms
+from datta_engine.nn.losses import cross_entropy
+from datta_engine.nn.step import Step
+from datta_engine.nn.trainer import Trainer
 
 
 class RobustNorm(Norm):

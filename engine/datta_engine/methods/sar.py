@@ -10,10 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
-from datta_engine.methods.base import Method, Step, entropy
-from datta_engine.methods.layers import use_batch_statistics
+from datta_engine.methods.base import Method
 from datta_engine.methods.selection import entropy_limit, kept_any, mean_over
-from datta_engine.methods.trainer import Trainer
+from datta_engine.nn.layers import use_batch_statistics
+from datta_engine.nn.losses import entropy
+from datta_engine.nn.step import Step
+from datta_engine.nn.trainer import Trainer
 
 _TOP = re.compile(r"(^|\.)(layer4|(blocks\.|encoder_layer_)(9|10|11)|encoder\.ln)\.|^(network\.)*norm\.")
 """What stays frozen: a ResNet's fourth stage, and ViT-B's last three blocks and norm, in timm and torchvision."""

@@ -4,7 +4,8 @@ import math
 
 from torch import Tensor
 
-from datta_engine.methods.base import Method, Step
+from datta_engine.methods.base import Method
+from datta_engine.nn.step import Step
 
 
 def entropy_limit(method: Method, logits: Tensor) -> float:

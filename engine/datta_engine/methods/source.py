@@ -2,7 +2,8 @@
 
 from torch import Tensor
 
-from datta_engine.methods.base import Method, Step
+from datta_engine.methods.base import Method
+from datta_engine.nn.step import Step
 
 
 class Source(Method):

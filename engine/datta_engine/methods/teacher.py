@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from datta_engine.methods.base import Method
-from datta_engine.methods.trainer import Trainer
+from datta_engine.nn.trainer import Trainer
 
 
 class MeanTeacher(Method):
@@ -37,12 +37,3 @@ def pull(tensors: Sequence[Tensor], goals: Sequence[Tensor], share: float) -> No
     """Move each tensor this share of the way to its goal."""
     if tensors:
         torch._foreach_lerp_(list(tensors), list(goals), share)
-
-
-def cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
-    """For each row. The target is logits too, and gets a gradient if it requires one."""
-    return -(target.softmax(1) * logits.log_softmax(1)).sum(1)
-
-
-def symmetric_cross_entropy(first: Tensor, second: Tensor) -> Tensor:
-    return (cross_entropy(first, second) + cross_entropy(second, first)) / 2

@@ -2,9 +2,11 @@
 
 from torch import Tensor, nn
 
-from datta_engine.methods.base import Method, Step, entropy
-from datta_engine.methods.layers import BATCH_NORMS, BatchStatisticsNorm, affine_parameters, replace_norms
-from datta_engine.methods.trainer import Trainer
+from datta_engine.methods.base import Method
+from datta_engine.nn.layers import BATCH_NORMS, BatchStatisticsNorm, affine_parameters, replace_norms
+from datta_engine.nn.losses import entropy
+from datta_engine.nn.step import Step
+from datta_engine.nn.trainer import Trainer
 
 
 class Tent(Method):

@@ -2,8 +2,9 @@
 
 from torch import Tensor
 
-from datta_engine.methods.base import Method, Step
-from datta_engine.methods.layers import BATCH_NORMS, BatchStatisticsNorm, replace_norms
+from datta_engine.methods.base import Method
+from datta_engine.nn.layers import BATCH_NORMS, BatchStatisticsNorm, replace_norms
+from datta_engine.nn.step import Step
 
 
 class TTBN(Method):

@@ -12,8 +12,9 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 
-from datta_engine.methods.base import Method, Step
-from datta_engine.methods.layers import SPATIAL_NORMS, Norm, replace_norms
+from datta_engine.methods.base import Method
+from datta_engine.nn.layers import SPATIAL_NORMS, Norm, replace_norms
+from datta_engine.nn.step import Step
 
 _TEMPERATURE = 0.07
 

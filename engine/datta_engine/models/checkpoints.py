@@ -13,9 +13,9 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from datta_engine.errors import InputError, some
-from datta_engine.fetch import is_web_page
-from datta_engine.limits import CLASSES, MB, allowed_expansion
+from datta_engine.core.errors import InputError, some
+from datta_engine.core.fetch import is_web_page
+from datta_engine.core.limits import CLASSES, MB, allowed_expansion
 
 _REMEDY = "Download or copy it again."
 _WRAPPERS = ("state_dict", "model", "model_state_dict", "net", "last")

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import torch
 
-from datta_engine.errors import InputError, describe, suggest
-from datta_engine.events import Progress
-from datta_engine.fetch import Published, fetch, sha256_of
+from datta_engine.core.errors import InputError, describe, suggest
+from datta_engine.core.fetch import Published, fetch, sha256_of
+from datta_engine.core.progress import Progress
 from datta_engine.models.checkpoints import build_for
 from datta_engine.models.loaded import LoadedModel, Normalized
 from datta_engine.models.zoo import RESNET50, RESNET50_TARGETS

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from datta_engine.fetch import Published, sha256_of
+from datta_engine.core.fetch import Published, sha256_of
 from datta_engine.models.zoo import RESNEXT_TARGETS
 
 

@@ -4,19 +4,19 @@ from pathlib import Path
 
 from torch import nn
 
-from datta_engine.data.demo import FOLDER as DEMO_FOLDER
-from datta_engine.errors import InputError, describe, suggest
-from datta_engine.events import Progress
-from datta_engine.fetch import fetch, sha256_of
-from datta_engine.fields import code_file
+from datta_engine.core.bundled import DEMO_FOLDER
+from datta_engine.core.errors import InputError, describe, suggest
+from datta_engine.core.fetch import fetch, sha256_of
+from datta_engine.core.progress import Progress
+from datta_engine.core.user_code import import_file
 from datta_engine.models.checkpoints import build_for, fingerprint, load_checkpoint
 from datta_engine.models.demo_net import demo_net
 from datta_engine.models.libraries import from_timm, from_torchvision
 from datta_engine.models.loaded import LoadedModel, Normalized
 from datta_engine.models.resnet18 import RENAMES, cifar_resnet18
-from datta_engine.models.user_code import import_file
 from datta_engine.models.zoo import ALIASES, RESNET18, ZOO, ZooModel, weights_path
-from datta_engine.settings import Settings
+from datta_engine.spec.fields import code_file
+from datta_engine.spec.settings import Settings
 
 __all__ = ["LoadedModel", "Normalized", "load_model"]
 

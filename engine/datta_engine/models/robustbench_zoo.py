@@ -9,15 +9,15 @@ from timm.models import create_model, get_pretrained_cfg
 from torch import Tensor, nn
 from torchvision.models import ResNet50_Weights
 
-from datta_engine.errors import InputError, describe, suggest
-from datta_engine.events import Progress
-from datta_engine.fetch import Published, fetch, sha256_of
+from datta_engine.core.errors import InputError, describe, suggest
+from datta_engine.core.fetch import Published, fetch, sha256_of
+from datta_engine.core.progress import Progress
+from datta_engine.core.robustbench import import_robustbench
 from datta_engine.models.checkpoints import NUMPY_SCALARS, check_fit, load_checkpoint, read_checkpoint
 from datta_engine.models.libraries import from_torchvision, hub_file
 from datta_engine.models.loaded import LoadedModel
 from datta_engine.models.zoo import DRIVE, RESNET50_TARGETS, ZOO, weights_path
-from datta_engine.robustbench import import_robustbench
-from datta_engine.settings import Settings
+from datta_engine.spec.settings import Settings
 
 _CLASSES = {"cifar10": 10, "cifar100": 100, "imagenet": 1000}
 _WITH_SPARE_KEYS = ("Diffenderfer2021", "Kireev2021")

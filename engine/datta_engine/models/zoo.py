@@ -6,8 +6,8 @@ from pathlib import Path
 
 from torch import nn
 
-from datta_engine.cache import cache_dir
-from datta_engine.fetch import Published
+from datta_engine.core.cache import cache_dir
+from datta_engine.core.fetch import Published
 from datta_engine.models.resnext import ResNeXt29
 from datta_engine.models.wrn import WideResNet28
 

@@ -11,9 +11,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from datta_engine.errors import InputError
-from datta_engine.record import CONFIG, EVENTS, SUMMARY
-from datta_engine.settings import Settings
+from datta_engine.core.errors import InputError
+from datta_engine.record.directory import CONFIG, EVENTS, SUMMARY
+from datta_engine.spec.settings import Settings
 from datta_engine.sweep.grid import Sweep
 
 REQUEST = "sweep.json"

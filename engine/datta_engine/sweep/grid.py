@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from datta_engine.config import find_file, fold_keys, merge, read_file
-from datta_engine.errors import InputError, suggest
-from datta_engine.fields import absolute
-from datta_engine.registry import short_name
-from datta_engine.settings import Settings, validate
+from datta_engine.core.errors import InputError, suggest
+from datta_engine.spec.config import find_file, fold_keys, merge, read_file
+from datta_engine.spec.fields import absolute
+from datta_engine.spec.registry import short_name
+from datta_engine.spec.settings import Settings, validate
 
 MOST_RUNS = 20_000
 _LONGEST_NAME = 120

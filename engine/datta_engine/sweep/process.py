@@ -11,7 +11,7 @@ from time import monotonic
 
 from filelock import FileLock, Timeout
 
-from datta_engine.record import EVENTS, LOCK
+from datta_engine.record.directory import EVENTS, LOCK
 from datta_engine.sweep.folder import JOB, LOG, REQUEST, Run
 
 UNFINISHED = ".unfinished"

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from datta_engine.errors import InputError, suggest
-from datta_engine.fields import Count
+from datta_engine.core.errors import InputError, suggest
+from datta_engine.spec.fields import Count
 
 
 def _one_line(text: str) -> str:

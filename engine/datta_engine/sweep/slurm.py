@@ -11,7 +11,7 @@ from pathlib import Path
 from time import sleep
 from typing import Any
 
-from datta_engine.errors import InputError
+from datta_engine.core.errors import InputError
 from datta_engine.sweep.folder import JOB, Run
 from datta_engine.sweep.grid import Sweep
 from datta_engine.sweep.process import Process, stop

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from datta_engine.errors import InputError
-from datta_engine.reader import RecordReader
+from datta_engine.core.errors import InputError
+from datta_engine.record.reader import RecordReader
+from datta_engine.record.tally import Tally
 from datta_engine.sweep.folder import Run
-from datta_engine.tally import Tally
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import torch
 import torchvision.transforms.functional as TF
 
 from datta_engine import InputError
-from datta_engine.methods.augment import View, augment
+from datta_engine.nn.augment import View, augment
 from helpers import images
 
 

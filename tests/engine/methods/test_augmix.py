@@ -7,7 +7,7 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 
-from datta_engine.methods.augmix import Draws, Operation, apply, draw, views
+from datta_engine.nn.augmix import Draws, Operation, apply, draw, views
 from helpers import images
 
 WARP = {"resample": Image.Resampling.BILINEAR, "fillcolor": (128, 0, 0)}

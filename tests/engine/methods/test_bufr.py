@@ -8,8 +8,8 @@ from torch import nn
 
 from datta_engine import InputError
 from datta_engine.methods.bufr import BUFR, Histograms
-from datta_engine.methods.context import Context, SourceData
-from datta_engine.settings import MethodSettings
+from datta_engine.nn.context import Context, SourceData
+from datta_engine.spec.settings import MethodSettings
 from helpers import images, tiny_net
 
 SOURCE = images(20, seed=9)

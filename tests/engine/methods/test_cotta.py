@@ -3,9 +3,9 @@ import torch
 from torch import nn
 
 from datta_engine import adapt
-from datta_engine.methods.augment import augment
 from datta_engine.methods.cotta import CoTTA
-from datta_engine.settings import MethodSettings
+from datta_engine.nn.augment import augment
+from datta_engine.spec.settings import MethodSettings
 from helpers import images, tiny_net
 
 

@@ -8,10 +8,10 @@ import torch.nn.functional as F
 from torch import nn
 
 from datta_engine import InputError, adapt
-from datta_engine.methods.context import Context, SourceData
 from datta_engine.methods.eata import EATA, ETA
 from datta_engine.methods.selection import entropy_limit
-from datta_engine.settings import MethodSettings
+from datta_engine.nn.context import Context, SourceData
+from datta_engine.spec.settings import MethodSettings
 from helpers import images, tiny_net
 from worked import Shifted, entropy_of, logits_of, made
 

@@ -7,11 +7,11 @@ import torch
 from torch import nn
 
 from datta_engine import InputError, adapt
-from datta_engine.methods import augmix
-from datta_engine.methods.layers import SPATIAL_NORMS, replace_norms
 from datta_engine.methods.memo import MEMO, BlendedNorm, marginal_entropy
-from datta_engine.methods.trainer import Trainer
-from datta_engine.settings import MethodSettings
+from datta_engine.nn import augmix
+from datta_engine.nn.layers import SPATIAL_NORMS, replace_norms
+from datta_engine.nn.trainer import Trainer
+from datta_engine.spec.settings import MethodSettings
 from helpers import images, tiny_net
 
 

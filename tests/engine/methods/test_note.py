@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from datta_engine.methods.note import NOTE, InstanceAwareNorm, Memory, entropy_per_class
-from datta_engine.settings import MethodSettings
+from datta_engine.spec.settings import MethodSettings
 from helpers import images, tiny_net
 
 

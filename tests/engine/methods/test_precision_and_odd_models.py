@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch import nn
 
-from datta_engine.methods.context import Context, SourceData
-from datta_engine.registry import method_class
-from datta_engine.settings import MethodSettings
+from datta_engine.methods.loading import method_class
+from datta_engine.nn.context import Context, SourceData
+from datta_engine.spec.settings import MethodSettings
 from helpers import images, tiny_net
 
 NAMES = "eata", "sar", "lame", "delta", "unmix-tns", "datta-a", "datta-b", "datta-c", "datta-d"

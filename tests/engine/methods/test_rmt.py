@@ -5,11 +5,11 @@ import torch
 import torch.nn.functional as F
 
 from datta_engine import InputError, adapt
-from datta_engine.methods.augment import augment
-from datta_engine.methods.context import Context, SourceData
 from datta_engine.methods.rmt import RMT, RampedTrainer, contrastive_loss
-from datta_engine.methods.teacher import symmetric_cross_entropy
-from datta_engine.settings import MethodSettings
+from datta_engine.nn.augment import augment
+from datta_engine.nn.context import Context, SourceData
+from datta_engine.nn.losses import symmetric_cross_entropy
+from datta_engine.spec.settings import MethodSettings
 from helpers import images, tiny_net
 
 SOURCE, LABELS = images(12, seed=9), torch.arange(12) % 3

@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from datta_engine import adapt
-from datta_engine.methods.augment import augment
 from datta_engine.methods.roid import ROID, select, smoothed, soft_likelihood_ratio
-from datta_engine.methods.teacher import symmetric_cross_entropy
-from datta_engine.settings import MethodSettings
+from datta_engine.nn.augment import augment
+from datta_engine.nn.losses import symmetric_cross_entropy
+from datta_engine.spec.settings import MethodSettings
 from helpers import images, tiny_net
 
 

@@ -4,10 +4,10 @@ import pytest
 import torch
 from torch import nn
 
-from datta_engine.methods.augment import augment
-from datta_engine.methods.context import Context
 from datta_engine.methods.rotta import Memory, RobustNorm, RoTTA
-from datta_engine.settings import MethodSettings
+from datta_engine.nn.augment import augment
+from datta_engine.nn.context import Context
+from datta_engine.spec.settings import MethodSettings
 from helpers import images, tiny_net
 
 

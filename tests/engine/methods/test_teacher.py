@@ -7,10 +7,10 @@ import torch
 from torch import nn
 
 from datta_engine import InputError
-from datta_engine.methods.context import Context, SourceData
-from datta_engine.methods.teacher import cross_entropy, symmetric_cross_entropy
-from datta_engine.registry import method_class
-from datta_engine.settings import MethodSettings
+from datta_engine.methods.loading import method_class
+from datta_engine.nn.context import Context, SourceData
+from datta_engine.nn.losses import cross_entropy, symmetric_cross_entropy
+from datta_engine.spec.settings import MethodSettings
 from helpers import images, tiny_net
 
 TEACHERS = "cotta", "rotta", "rmt"

@@ -1,0 +1,92 @@
+"""Fetches published files once, and checks them at every use."""
+
+import hashlib
+import io
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, BinaryIO, cast
+
+from datta_engine.core.documents import starts_like_page
+from datta_engine.core.errors import InputError, describe
+from datta_engine.core.limits import MB
+from datta_engine.core.progress import Progress
+from datta_engine.core.transfer import TransferError, transfer
+
+_PAUSES = (0, 0.5)
+
+
+@dataclass(frozen=True)
+class Published:
+    url: str
+    sha256: str = ""
+    """The checksum, its first digits, or nothing where none is known."""
+    advice: str = ""
+    """What else to tell a user who has to fetch the file by hand."""
+
+    def by_hand(self, path: Path) -> str:
+        return f"Download {self.url} and save it as {path}. {self.advice}".strip()
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def is_web_page(path: Path) -> bool:
+    """Hosts answer a refused download with a page, which then gets saved under the file's name."""
+    with path.open("rb") as file:
+        return starts_like_page(file.read(512))
+
+
+def fetch(source: Published, path: Path, progress: Progress) -> Path:
+    """Return `path` holding the published file. It never holds part of a download, and is never replaced."""
+    if path.is_file():
+        if fault := _fault(source, path):
+            raise InputError(f"{path} {fault}. Delete it to have it fetched again, or: {source.by_hand(path)}")
+        return path
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
+            partial = Path(folder, path.name)
+            _download(source.url, partial, progress)
+            if not (fault := _fault(source, partial)):
+                return partial.replace(path)
+        cause = f"the answer {fault}"
+    except TransferError as error:
+        cause = str(error)
+    except Exception as error:  # gdown raises many kinds, and the remedy is the same for all
+        cause = describe(error)[:160]
+    raise InputError(f"Could not fetch {path.name} ({cause}). {source.by_hand(path)}")
+
+
+def _fault(source: Published, path: Path) -> str | None:
+    if is_web_page(path):
+        return "is a web page"
+    if source.sha256 and not sha256_of(path).startswith(source.sha256):
+        return "has the wrong checksum, so it is cut short or another file"
+    return None
+
+
+def _download(url: str, path: Path, progress: Progress) -> None:
+    task = f"Downloading {path.name}"
+    if url.startswith("https://drive.google.com/"):
+        from gdown.download import download
+
+        with path.open("wb") as file:
+            download(url, cast(BinaryIO, _Meter(file, task, progress)), quiet=True, use_cookies=False)
+    else:
+        transfer(url, path, task, progress, _PAUSES)
+
+
+class _Meter(io.RawIOBase):
+    """A file that reports how many megabytes it has taken."""
+
+    def __init__(self, file: IO[bytes], task: str, progress: Progress) -> None:
+        self._file, self._task, self._progress = file, f"{task} (MB)", progress
+        progress(self._task, 0, None)
+
+    def write(self, data: bytes) -> int:  # type: ignore[override]
+        written = self._file.write(data)
+        self._progress(self._task, self._file.tell() // MB, None)
+        return written

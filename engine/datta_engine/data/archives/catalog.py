@@ -1,0 +1,163 @@
+"""Where each data set is published, and what a whole copy holds."""
+
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Literal
+
+from datta_engine.core.errors import InputError, suggest
+from datta_engine.spec.presets import CORRUPTIONS, TEST_CORRUPTIONS
+
+SEVERITIES = (1, 2, 3, 4, 5)
+_ZENODO = "https://zenodo.org/records"
+
+
+@dataclass(frozen=True)
+class Archive:
+    path: str
+    """Below the set's base URL."""
+    size: int
+    checksum: str
+    """SHA-256, or MD5 where only that is published."""
+    domains: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.path).name
+
+    @property
+    def algorithm(self) -> str:
+        return "md5" if len(self.checksum) == 32 else "sha256"
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    folder: str
+    """What a new copy is called."""
+    layout: Literal["arrays", "severities", "classes", "domains", "pickles"]
+    """What lies in the folder: `fog.npy`, `fog/5/`, `<wnid>/`, `sketch/` or CIFAR's batches."""
+    base_url: str
+    archives: tuple[Archive, ...]
+    images: dict[str, int]
+    """The official count for each domain, at one severity."""
+    defaults: tuple[str, ...]
+
+    @property
+    def top(self) -> tuple[str, ...]:
+        """The folder that the archives wrap their content in."""
+        return () if self.layout in ("severities", "domains") else (self.folder,)
+
+    def url(self, archive: Archive, mirror: str | None = None) -> str:
+        if mirror:
+            return f"{mirror.rstrip('/')}/{archive.path}"
+        return f"{self.base_url}/{archive.path}{'?download=1' if self.base_url.startswith(_ZENODO) else ''}"
+
+    def archive_of(self, domain: str) -> Archive:
+        return next(archive for archive in self.archives if domain in archive.domains)
+
+    def choose(self, domains: str | None) -> tuple[str, ...]:
+        """The domains that `--domains` names."""
+        if domains is None:
+            return self.defaults
+        names = tuple(dict.fromkeys(filter(None, (name.strip().lower() for name in domains.split(",")))))
+        unknown = [name for name in names if name not in self.images]
+        if unknown or not names:
+            fault = f"{self.name} has no domain {unknown[0]}.{suggest(unknown[0], self.images)}" if unknown else ""
+            raise InputError(f"{fault} Give --domains some of {','.join(self.images)}".strip())
+        return names
+
+
+def _zenodo(record: int) -> str:
+    return f"{_ZENODO}/{record}/files"
+
+
+def _cifar_c(classes: int, record: int, size: int, checksum: str) -> Entry:
+    folder, images = f"CIFAR-{classes}-C", dict.fromkeys(CORRUPTIONS, 10_000)
+    archive = Archive(f"{folder}.tar", size, checksum, CORRUPTIONS)
+    return Entry(f"cifar{classes}-c", folder, "arrays", _zenodo(record), (archive,), images, TEST_CORRUPTIONS)
+
+
+def _natural(name: str, images: int, size: int, checksum: str) -> Entry:
+    archive = Archive(f"{name}.tar", size, checksum, (name,))
+    url = "https://people.eecs.berkeley.edu/~hendrycks"
+    return Entry(name, name, "classes", url, (archive,), {name: images}, (name,))
+
+
+def _clean_cifar(classes: int, folder: str, size: int, checksum: str) -> Entry:
+    images = {"train": 50_000, "test": 10_000}
+    archive = Archive(f"cifar-{classes}-python.tar.gz", size, checksum, tuple(images))
+    url = "https://www.cs.toronto.edu/~kriz"
+    return Entry(f"cifar{classes}", folder, "pickles", url, (archive,), images, tuple(images))
+
+
+_IMAGENET_C = tuple(
+    Archive(f"{name}.tar", size, checksum, tuple(domains.split()))
+    for name, size, checksum, domains in [
+        ("noise", 22565673785, "e80562d7f6c3f8834afb1ecf27252745", "gaussian_noise shot_noise impulse_noise"),
+        ("blur", 7112704951, "2d8e81fdd8e07fef67b9334fa635e45c", "defocus_blur glass_blur motion_blur zoom_blur"),
+        ("weather", 12797438995, "33ffea4db4d93fe4a428c40a6ce0c25d", "snow frost fog brightness"),
+        (
+            "digital",
+            7757510705,
+            "89157860d7b10d5797849337ca2e5c03",
+            "contrast elastic_transform pixelate jpeg_compression",
+        ),
+        ("extra", 15789490144, "d492dfba5fc162d8ec2c3cd8ee672984", "speckle_noise gaussian_blur spatter saturate"),
+    ]
+)
+_DOMAINNET = tuple(
+    Archive(f"{path}.zip", size, checksum, (PurePosixPath(path).name,))
+    for path, size, checksum in [
+        ("groundtruth/clipart", 1270909081, "f8f248a3e8bbc9868c523ae24e6601b4c2ad102afc60c0efeb4f3255df22354d"),
+        ("infograph", 4338659804, "891e14f476317e97b6f06d6498c11d0a5b8d0c8b57210765ed9beb072da611fa"),
+        ("groundtruth/painting", 3679366174, "fa47e6d405503ea0286cabd767f176bd30e988b63ddd7b9db16cf030c9770015"),
+        ("real", 6062039589, "d7fe010b430c5b510f85d657d38c4a1924822695fabea4fef57bd00dba251d63"),
+        ("sketch", 2633992926, "23a7dbae7016b343e934399beaa8a68728fb5e570ebe2c71df9b75cf91c499fc"),
+        ("quickdraw", 459920701, "9f37df2a8c3733703dbb35ad9964202a65f675ca30137756457537536b485d84"),
+    ]
+)
+_IMAGENET_D = {"clipart": 26_023, "infograph": 28_752, "painting": 39_556, "real": 97_095, "sketch": 37_066}
+
+CATALOG = {
+    entry.name: entry
+    for entry in [
+        _cifar_c(10, 2535967, 2918471680, "c72763e101c723b7c507b96205f7e938912a5d587376173b825850cf3cb876a7"),
+        _cifar_c(100, 3555552, 2918473216, "30ee6543a1bfd049fa33834b7c1ada301e7064b7fbe8fc38340eb8b62ced4b33"),
+        Entry(
+            "imagenet-c",
+            "ImageNet-C",
+            "severities",
+            _zenodo(2235448),
+            _IMAGENET_C,
+            dict.fromkeys(CORRUPTIONS, 50_000),
+            TEST_CORRUPTIONS,
+        ),
+        _natural("imagenet-r", 30_000, 2191079936, "18c6bf493b39a0d975d48e587437f562caab9c52ae6327dcfa9dd8eb54aa1b52"),
+        _natural("imagenet-a", 7_500, 687552512, "3bb3632277e6ba6392ea64c02ddbf4dd2266c9caffd6bc09c9656d28f012589e"),
+        Entry(
+            "imagenet-d",
+            "DomainNet",
+            "domains",
+            "http://csr.bu.edu/ftp/visda/2019/multi-source",
+            _DOMAINNET,
+            _IMAGENET_D | {"quickdraw": 90_500},
+            tuple(_IMAGENET_D),
+        ),
+        # These two sizes are rounded. Only the checksum decides whether an archive is whole.
+        _clean_cifar(10, "cifar-10-batches-py", 170_000_000, "c58f30108f718f92721af3b95e74349a"),
+        _clean_cifar(100, "cifar-100-python", 169_000_000, "eb9058c3a382ffc7106e4002c42a8d85"),
+    ]
+}
+
+
+def entry_named(name: str) -> Entry:
+    folded = name.strip().lower()
+    for entry in CATALOG.values():
+        if folded.replace("-", "").replace("_", "") == entry.name.replace("-", ""):
+            return entry
+    raise InputError(f"There is no published set {name}.{suggest(folded, CATALOG)} Choose from {', '.join(CATALOG)}.")
+
+
+def amount(size: int) -> str:
+    """A number of bytes in words."""
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB" if size >= 1e6 else "under 1 MB"

@@ -1,0 +1,1 @@
+"""The network as methods see it, and the layers, losses and optimizer that methods share."""

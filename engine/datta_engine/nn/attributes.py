@@ -1,0 +1,194 @@
+"""Takes a method's state out as plain data, and puts it back into a newly built method.
+
+No method has code for this: its attributes are followed. The data names no code to run. It only fills in objects
+that building the method made, and records such as dataclasses, from the modules that the method itself comes from.
+"""
+
+import dataclasses
+import random
+import sys
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from enum import Enum
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+Node = Any
+"""A plain value, or a list of a kind, a number that tells objects apart, and the content."""
+
+_PLAIN = (type(None), bool, int, float, str, bytes, torch.Size)
+_COLLECTIONS = {kind.__name__: kind for kind in (list, deque, set, dict, OrderedDict, Counter)}
+_MODULE_PLUMBING = vars(nn.Module()).keys() - {"training", "_parameters", "_buffers", "_modules"}
+_GENERATORS: dict[type, tuple[Callable[[Any], Any], Callable[[Any, Any], object]]] = {
+    torch.Generator: (torch.Generator.get_state, torch.Generator.set_state),
+    random.Random: (random.Random.getstate, random.Random.setstate),
+    np.random.RandomState: (np.random.RandomState.get_state, np.random.RandomState.set_state),
+    np.random.Generator: (lambda rng: rng.bit_generator.state, lambda rng, s: setattr(rng.bit_generator, "state", s)),
+}
+_ABSENT: Any = object()
+
+
+class Unrestorable(Exception):
+    """Names an attribute that the saved method had, and that cannot be made from data."""
+
+
+def capture(root: object, modules: Collection[str]) -> Node:
+    """The state of `root`. Objects of classes from other `modules`, networks apart, are taken to be constant."""
+    return _Capture(modules).node(root)
+
+
+def restore(root: object, state: Node, modules: Collection[str]) -> Any:
+    """Fill in `root`, and return it or, if it cannot be changed, its like."""
+    return _Restore(modules).value(state, root, "")
+
+
+def _is_own(kind: type, modules: Collection[str]) -> bool:
+    return (
+        kind.__module__.startswith(("datta_engine.methods.", "datta_engine.nn.", "datta_engine.stages."))
+        or kind.__module__ in modules
+    )
+
+
+def _saves_itself(value: object) -> bool:
+    return not isinstance(value, nn.Module | type) and hasattr(value, "load_state_dict")
+
+
+def _attributes(value: object) -> dict[str, Any]:
+    if dataclasses.is_dataclass(value) and not hasattr(value, "__dict__"):
+        return {field.name: getattr(value, field.name, _ABSENT) for field in dataclasses.fields(value)}
+    skipped = _MODULE_PLUMBING if isinstance(value, nn.Module) else getattr(value, "_constants", ())
+    return {name: part for name, part in getattr(value, "__dict__", {}).items() if name not in skipped}
+
+
+class _Capture:
+    def __init__(self, modules: Collection[str]) -> None:
+        self._modules = modules
+        self._met: dict[int, object] = {}
+        """Keeps temporary objects alive, so that no other takes their `id`."""
+
+    def node(self, value: Any) -> Node:
+        if type(value) in _PLAIN:
+            return value
+        if id(value) in self._met:
+            return ["again", id(value)]
+        self._met[id(value)] = value
+        kind, *content = self._content(value)
+        return [kind, id(value), *content]
+
+    def _content(self, value: Any) -> tuple[Any, ...]:
+        kind = type(value)
+        name = kind.__module__, kind.__qualname__
+        if isinstance(value, Tensor):
+            learns = value.is_leaf and value.requires_grad
+            return "tensor", value.detach(), learns, value.grad if learns else None
+        if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
+            return "array", torch.from_numpy(np.array(value)), isinstance(value, np.generic)
+        if isinstance(value, tuple):
+            return "tuple", name, [*map(self.node, value)]
+        if isinstance(value, dict):
+            return "dict", kind.__name__, [(self.node(key), self.node(part)) for key, part in value.items()]
+        if isinstance(value, list | deque | set):
+            return "list", kind.__name__, getattr(value, "maxlen", None), [*map(self.node, value)]
+        if kind in _GENERATORS:
+            return "generator", self.node(_GENERATORS[kind][0](value))
+        if isinstance(value, Enum) and _is_own(kind, self._modules):
+            return "member", name, value.name
+        if _saves_itself(value):
+            return "state_dict", self.node(value.state_dict())
+        if isinstance(value, nn.Module | SimpleNamespace) or _is_own(kind, self._modules):
+            return "object", name, {name: self.node(part) for name, part in _attributes(value).items()}
+        return ("constant",)
+
+
+class _Restore:
+    def __init__(self, modules: Collection[str]) -> None:
+        self._modules = modules
+        self._made: dict[int, Any] = {}
+        self._filled: set[int] = set()
+
+    def value(self, node: Node, live: Any, path: str) -> Any:
+        """What belongs where the new method has `live`. That is filled in if it can be, as others may refer to it."""
+        if not isinstance(node, list):
+            return node
+        kind, number, *content = node
+        if kind == "again":
+            return self._made[number]
+        if id(live) in self._filled:  # two attributes began as one object, and have parted
+            live = _ABSENT
+        self._made[number] = self._build(kind, number, content, live, path)
+        return self._made[number]
+
+    def _build(self, kind: str, number: int, content: list[Any], live: Any, path: str) -> Any:
+        match kind, content:
+            case "tensor", [data, learns, grad]:
+                if isinstance(live, Tensor) and (live.requires_grad or isinstance(live, nn.Parameter)):
+                    live.data = data  # an optimizer holds this very object
+                    data = self._claim(number, live)
+                data.requires_grad_(learns).grad = grad
+                return data
+            case "array", [data, scalar]:
+                return data.numpy()[()] if scalar else data.numpy()
+            case "tuple", [name, nodes]:
+                parts, record = self._parts(nodes, live, path), self._class(name)
+                return record._make(parts) if hasattr(record, "_make") else tuple(parts)
+            case "list", [name, longest, nodes]:
+                new: Any = deque(maxlen=longest) if name == "deque" else _COLLECTIONS.get(name, list)()
+                held = self._claim(number, live if type(live).__name__ == name else new)
+                parts = self._parts(nodes, held, path)
+                held.clear()
+                (held.update if isinstance(held, set) else held.extend)(parts)
+                return held
+            case "dict", [name, pairs]:
+                held = self._claim(number, live if isinstance(live, dict) else _COLLECTIONS.get(name, dict)())
+                keys = self._parts([key for key, _ in pairs], list(held), path)
+                before = dict(held)
+                held.clear()
+                for key, (_, part) in zip(keys, pairs, strict=True):
+                    held[key] = self.value(part, before.get(key, _ABSENT), f"{path}[{key!r}]")
+                return held
+            case "generator", [state] if type(live) in _GENERATORS:
+                _GENERATORS[type(live)][1](live, self.value(state, _ABSENT, path))
+                return live
+            case "member", [name, member] if isinstance(found := self._class(name), type) and issubclass(found, Enum):
+                return found[member]
+            case "state_dict", [state] if _saves_itself(live):
+                live.load_state_dict(self.value(state, _ABSENT, path))
+                return live
+            case "object", [name, attributes]:
+                if type(live).__qualname__ != name[1]:
+                    live = self._blank(name, path)
+                before = _attributes(self._claim(number, live))
+                for key, part in attributes.items():
+                    object.__setattr__(live, key, self.value(part, before.get(key, _ABSENT), f"{path}.{key}"))
+                return live
+            case "constant", [] if live is not _ABSENT and live is not None:
+                return live
+        raise Unrestorable(path.lstrip("."))
+
+    def _claim(self, number: int, live: Any) -> Any:
+        self._made[number] = live
+        self._filled.add(id(live))
+        return live
+
+    def _parts(self, nodes: list[Node], live: Any, path: str) -> list[Any]:
+        before = [*live] if isinstance(live, tuple | list | deque) else []
+        return [self.value(node, before[n] if n < len(before) else _ABSENT, path) for n, node in enumerate(nodes)]
+
+    def _class(self, name: tuple[str, str]) -> Any:
+        """Nothing is imported for it."""
+        moved = name[0].replace("methods.label_filter", "stages.label_filter")
+        found = getattr(sys.modules.get(moved), name[1], None)
+        return found if isinstance(found, type) and _is_own(found, self._modules) else None
+
+    def _blank(self, name: tuple[str, str], path: str) -> object:
+        if name == ("types", "SimpleNamespace"):
+            return SimpleNamespace()
+        if (kind := self._class(name)) and not issubclass(kind, nn.Module):
+            with suppress(TypeError):
+                return object.__new__(kind)
+        raise Unrestorable(path.lstrip("."))

@@ -1,0 +1,113 @@
+"""DA-TTA's source targets: the mean and variance that each layer's output has on a clean image."""
+
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import torch
+from torch import Tensor, nn
+
+from datta_engine.core.devices import true_fp32
+from datta_engine.core.documents import BadDocument, read_json
+from datta_engine.core.errors import InputError
+from datta_engine.core.limits import LAYERS, TARGETS_BYTES
+from datta_engine.nn.layers import Norm, observed_copy
+
+DERIVED = "the model's BatchNorm layers"
+
+
+@dataclass(frozen=True)
+class Targets:
+    """One vector over channels for each call of a layer, in forward order."""
+
+    means: list[Tensor]
+    variances: list[Tensor]
+    origin: str
+
+    def check(self, layers: Sequence[Norm]) -> None:
+        """Refuse targets that were made for another architecture."""
+        cause = None
+        if len(self.means) != len(layers):
+            cause = f"they cover {len(self.means)} layers and the model has {len(layers)}"
+        else:
+            for number, (mean, var, layer) in enumerate(zip(self.means, self.variances, layers, strict=True), 1):
+                if not len(mean) == len(var) == layer.channels:
+                    cause = f"layer {number} has {layer.channels} channels, not {len(mean)} means and {len(var)} vars"
+                    break
+        if cause:
+            raise InputError(
+                f"The source targets in {self.origin} do not fit the model: {cause}. "
+                "Give this model's own targets, or --source-stats bn."
+            )
+
+
+@torch.no_grad()
+def measure_targets(model: nn.Module, batches: Iterable[Tensor]) -> Targets:
+    """Average each clean image's moments, with the model normalizing by its source statistics."""
+    observed, moments = observed_copy(model)
+    totals: list[Tensor] = []
+    count = 0
+    for images in batches:
+        moments.clear()
+        with true_fp32():
+            observed(images)
+        sums = [torch.stack([layer.mean, layer.var]).sum(1).cpu().double() for layer in moments]
+        totals = [total + part for total, part in zip(totals, sums, strict=True)] if totals else sums
+        count += len(images)
+    if not count:
+        raise InputError("There are no source images to measure the targets on. Give at least one.")
+    averages = [(total / count).float() for total in totals]
+    return Targets([pair[0] for pair in averages], [pair[1] for pair in averages], f"{count} images")
+
+
+@torch.no_grad()
+def derive_targets(layers: Sequence[Norm]) -> Targets:
+    """Targets with no images: over the source data, a layer's output has mean β and variance γ²·v/(v + ε)."""
+    means, variances = [], []
+    for layer in layers:
+        ones = torch.ones(layer.channels)
+        spread = ones if layer.source_var is None else (layer.source_var / (layer.source_var + layer.eps)).cpu()
+        means.append(0 * ones if layer.bias is None else layer.bias.cpu().clone())
+        variances.append(spread if layer.weight is None else layer.weight.cpu() ** 2 * spread)
+    return Targets(means, variances, DERIVED)
+
+
+class _Stats(msgspec.Struct):
+    means: list[list[Annotated[float, msgspec.Meta(gt=-1e30, lt=1e30)]]]
+    vars: list[list[Annotated[float, msgspec.Meta(ge=0, lt=1e30)]]]
+
+
+class _File(msgspec.Struct):
+    stats: _Stats
+
+
+def read_targets(path: Path) -> Targets:
+    """Read the JSON form in which DA-TTA's authors publish their targets."""
+    try:
+        stats = msgspec.convert(read_json(path, TARGETS_BYTES), _File, strict=False).stats
+        if len(stats.means) != len(stats.vars):
+            raise ValueError(f"it has means for {len(stats.means)} layers and vars for {len(stats.vars)}")
+        if len(stats.means) > LAYERS:
+            raise ValueError(f"it has {len(stats.means):,} layers, and the limit is {LAYERS:,}")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Give --source-stats a JSON file, or bn.") from None
+    except BadDocument as fault:
+        raise InputError(f"{path} {fault}. Give --source-stats a JSON file of targets, or bn.") from None
+    except (ValueError, msgspec.ValidationError) as error:
+        raise InputError(
+            f"{path} is not a file of source targets: {error}. It should hold "
+            '{"stats": {"means": [[...], ...], "vars": [[...], ...]}}, with one list of finite numbers a layer.'
+        ) from None
+    return Targets([*map(torch.tensor, stats.means)], [*map(torch.tensor, stats.vars)], str(path))
+
+
+def write_targets(targets: Targets, path: Path) -> None:
+    stats = _Stats([mean.tolist() for mean in targets.means], [var.tolist() for var in targets.variances])
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
+        partial = Path(folder, path.name)
+        partial.write_bytes(msgspec.json.encode(_File(stats)) + b"\n")
+        partial.replace(path)

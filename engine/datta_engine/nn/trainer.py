@@ -1,0 +1,39 @@
+"""An optimizer that can put its parameters, and itself, back as they were."""
+
+import torch
+from torch import Tensor, nn
+
+from datta_engine.spec.settings import MethodSettings
+
+
+class Trainer:
+    def __init__(self, parameters: list[nn.Parameter], settings: MethodSettings) -> None:
+        self.parameters = [parameter.requires_grad_() for parameter in parameters]
+        self._settings = settings
+        self._initial = [parameter.detach().clone() for parameter in parameters]
+        self.reset()
+
+    def backward(self, loss: Tensor) -> None:
+        """Replace the gradients by those of `loss`."""
+        self._optimizer.zero_grad()
+        if loss.requires_grad:  # it does not when every layer has affine=False
+            self._scaler.scale(loss).backward()
+
+    def update(self) -> None:
+        if any(parameter.grad is not None for parameter in self.parameters):
+            self._scaler.step(self._optimizer)
+            self._scaler.update()
+
+    @torch.no_grad()
+    def reset(self) -> None:
+        for parameter, initial in zip(self.parameters, self._initial, strict=True):
+            parameter.copy_(initial)
+        groups, rate = [{"params": self.parameters}], self._settings.lr
+        self._optimizer = (
+            torch.optim.Adam(groups, rate)
+            if self._settings.optimizer == "adam"
+            else torch.optim.SGD(groups, rate, momentum=0.9, nesterov=self._settings.optimizer == "sgd")
+        )
+        # Gradients are means over millions of activations, and would underflow in fp16 unless scaled.
+        scaled = self._settings.precision == "fp16" and bool(self.parameters)
+        self._scaler = torch.GradScaler(self.parameters[0].device.type if scaled else "cpu", 2.0**10, enabled=scaled)

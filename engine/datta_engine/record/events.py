@@ -1,0 +1,125 @@
+"""What a run reports. The runner yields these, the record stores them, and every view reads them."""
+
+import operator
+from typing import Literal
+
+from msgspec import Struct
+
+Status = Literal["completed", "interrupted", "failed"]
+
+
+class Event(Struct, tag_field="type", tag=str.lower, omit_defaults=True):
+    pass
+
+
+class DomainPlan(Struct):
+    name: str
+    samples: int
+    batches: int
+
+
+class Start(Event):
+    """Everything is loaded and checked. This is what the run will be."""
+
+    domains: list[DomainPlan]
+    classes: list[str]
+    device_name: str
+    weights: str
+    """The exact name of the weights."""
+    fingerprint: str
+    """SHA-256 of their content."""
+    targets: str | None = None
+    """Where DA-TTA's source targets came from."""
+    layers: list[str] = []
+    """The layers in DA-TTA's loss, in forward order."""
+    notices: list[str] = []
+    """What the user should know about how the run is carried out."""
+    labelled: bool = True
+    generated: bool = False
+    """The images are from `data corrupt`, not the published files."""
+
+
+class Thumbnails(Event):
+    """Some images of the `Batch` that follows, side by side in one JPEG."""
+
+    jpeg: bytes
+
+
+class Batch(Event):
+    """One batch, predicted and adapted on. The fields from `em_loss` on belong to single methods."""
+
+    index: int
+    domain: str
+    labels: list[int] | None
+    predictions: list[int]
+    reset: bool
+    """The method reset itself on this batch. The runner's reset between single domains does not count."""
+    confidence: float | None = None
+    """The mean top probability."""
+    thumbnails: tuple[int, int] | None = None
+    """The offset and length of its `Thumbnails` in the record, which fills this in."""
+    skipped: bool = False
+    """The loss was not finite, so the weights were not updated."""
+    raw_predictions: list[int] | None = None
+    """With the label filter, the method's own."""
+    distance: float | None = None
+    threshold: float | None = None
+    """With `distance`, what the robust detector compared."""
+    em_loss: float | None = None
+    da_loss: float | None = None
+    layer_losses: list[float | None] = []
+    short_avg: float | None = None
+    long_avg: float | None = None
+    """With `short_avg`, what the detector compared: the means before this batch's loss entered the windows."""
+    warmup: int | None = None
+    """Batches, this one included, that the detector still needs before it can fire."""
+    signals: dict[str, float | None] = {}
+    """What a method reports that has no field here."""
+
+    def __post_init__(self) -> None:
+        others = (classes for classes in (self.labels, self.raw_predictions) if classes is not None)
+        if not self.predictions or any(len(classes) != len(self.predictions) for classes in others):
+            raise ValueError("a batch needs as many predictions as labels, and at least one")
+
+    @property
+    def wrong(self) -> int | None:
+        return None if self.labels is None else sum(map(operator.ne, self.labels, self.predictions))
+
+    @property
+    def raw_wrong(self) -> int | None:
+        return (
+            sum(map(operator.ne, self.labels, self.raw_predictions)) if self.labels and self.raw_predictions else None
+        )
+
+
+class Pace(Event):
+    """The time taken since the last `Pace`. Pauses are left out."""
+
+    images: int
+    seconds: float
+    waiting: float
+    """The part of `seconds` spent waiting for data."""
+    warmup: bool = False
+    """These images paid for one-off work, and are left out of the throughput."""
+    gpu_percent: int | None = None
+    gpu_bytes: int | None = None
+    peak_bytes: int | None = None
+    """The most memory so far: PyTorch's tensors on a GPU, or the whole process on a CPU."""
+    saving: float = 0
+    """Seconds spent on checkpoints, which are not in `seconds`."""
+
+
+class Steer(Event):
+    """The user stepped in before the batch `index`, to reset the method or to give the detector a new `tau`."""
+
+    index: int
+    action: Literal["reset", "tau"]
+    tau: float | None = None
+
+
+class End(Event):
+    status: Status
+    message: str | None = None
+
+
+StoredEvent = Start | Batch | Pace | Steer | End

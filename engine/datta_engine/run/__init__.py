@@ -1,0 +1,1 @@
+"""Builds a run from its settings, carries it out, records it, and resumes it."""

@@ -1,0 +1,99 @@
+"""Reads a stopped run's directory, and refuses to continue it as another experiment. It imports no PyTorch."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from datta_engine.core.documents import BadDocument, read_json
+from datta_engine.core.errors import InputError, some
+from datta_engine.core.limits import RECORD_BYTES
+from datta_engine.record.directory import CONFIG, EVENTS, INPUTS, LOCK, PACE, THUMBNAILS
+from datta_engine.record.events import End
+from datta_engine.record.protocol import plain
+from datta_engine.record.reader import RecordReader
+from datta_engine.record.writer import Inputs
+from datta_engine.spec.config import read_file, resolve
+from datta_engine.spec.fields import absolute, code_file, fold
+from datta_engine.spec.settings import Settings, flag
+
+_MOVABLE = ("data_dir", "model_dir", "checkpoint", "source_data", "source_stats", "clean_data")
+"""Paths that may differ on another machine. What they hold is checked by its digest."""
+_COMPLETED = msgspec.json.encode(End("completed"))
+
+
+class StoppedRun:
+    def __init__(self, directory: Path, flags: Mapping[str, Any], environment: Mapping[str, Any]) -> None:
+        self.directory = directory = absolute(directory)
+        config = RecordReader(directory).config
+        if links := [name for name in (EVENTS, PACE, THUMBNAILS, LOCK) if (directory / name).is_symlink()]:
+            raise InputError(f"{directory / links[0]} is a link, which resuming would write through. Copy the file.")
+        gone = (name for name in environment if not os.path.exists(str(config.get(name) or ".")))  # noqa: PTH110
+        flags = {name: environment[name] for name in gone} | dict(flags)
+        given = {name: value for name, value in flags.items() if fold(value) != "auto" or name == "device"}
+        self.settings = resolve({"out": directory} | given, directory / CONFIG)
+        self.inputs = self._read_inputs()
+        if self.settings.out != directory:
+            raise InputError(f"A resumed run stays in {directory}. Leave out --out, or copy the directory first.")
+        was = self.inputs.settings if self.inputs else read_file(directory / CONFIG)
+        now = self.settings.model_dump(mode="json")
+        changed = [name for name, value in was.items() if name in now and not _alike(name, value, now[name])]
+        self._refuse([f"{flag(name)} from {_shown(was[name])} to {_shown(now[name])}" for name in changed])
+
+    @property
+    def completed(self) -> bool:
+        path = self.directory / EVENTS
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - 100, 0))
+            return file.read().rstrip().endswith(_COMPLETED)
+
+    def check(self, now: Inputs) -> None:
+        """Compare what has been loaded with what the run began on."""
+        if was := self.inputs:
+            self._refuse([name for name, digest in was.digests.items() if now.digests.get(name) != digest])
+            before, after = was.settings["device"], now.settings["device"]
+            if before.partition(":")[0] != after.partition(":")[0]:
+                self._refuse([f"--device from {before} to {after}"])
+
+    def _refuse(self, changes: list[str]) -> None:
+        if changes:
+            raise InputError(
+                f"Cannot resume {self.directory}, because of a change in {some(changes)}. "
+                f"Undo it, or start a new run with --config {self.directory / CONFIG}."
+            )
+
+    def _read_inputs(self) -> Inputs | None:
+        """A run that was stopped while it loaded has none, and no batch either."""
+        path, events = self.directory / INPUTS, self.directory / EVENTS
+        try:
+            return msgspec.convert(read_json(path, RECORD_BYTES), Inputs)
+        except (OSError, BadDocument, msgspec.ValidationError):
+            if self.completed or not events.exists():
+                return None
+            with events.open("rb") as file:
+                if not file.read(20).startswith(b'{"type":"start"'):
+                    return None
+        raise InputError(
+            f"{path} is missing or damaged, so the run's data and weights cannot be checked. "
+            f"Copy the run again, or start a new one with --config {self.directory / CONFIG}."
+        )
+
+
+def code_files(settings: Settings) -> list[Path]:
+    """The user's Python files that a run imports."""
+    return list(dict.fromkeys(code[0] for code in map(code_file, (settings.model, settings.method)) if code))
+
+
+def _alike(name: str, was: object, now: object) -> bool:
+    if name == "domains":  # a folder's keep their capitals, which settings fold
+        return plain(was).lower() == plain(now).lower()
+    moved = name in _MOVABLE and not {was, now} & {None, "bn"}
+    return was == now or moved or name in ("out", "workers", "device", "data_dir", "model_dir")
+
+
+def _shown(value: object) -> str:
+    return "nothing" if value is None else plain(value)

@@ -1,0 +1,1 @@
+"""Stages act before or after the step of any method. Each is one file."""

@@ -1,0 +1,94 @@
+"""`--detector robust`: finds domain shifts in the images themselves, before a method sees them.
+
+A corruption changes how every image's contrast is spread over spatial frequencies, and a new class hardly does.
+The detector reads no model, so it behaves alike for every method and network, and adaptation cannot mislead it.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor
+
+from datta_engine.core.devices import true_fp32
+from datta_engine.core.errors import InputError
+from datta_engine.spec.presets import ROBUST_THRESHOLD
+
+Spectra = NDArray[np.float64]
+"""One row an image."""
+
+_BLOCK = 8
+_GREY_BANDS, _COLOUR_BANDS = (0.5, 1.5, 2.5, 3.5, 4.5, 5.5, 6.5, 7.5), (0.5, 2.1, 4.1)
+"""The edges between bands, as distances from the corner of a block's cosine transform."""
+_GREY_LEVEL = 0.004
+_FEWEST, _REMEMBERED = 16, 2000
+"""Images on either side of a comparison, at least; and in the history, at most."""
+
+
+class Alarm(NamedTuple):
+    fired: bool
+    distance: float | None
+    """None while there are too few images to compare."""
+    threshold: float
+
+
+class RobustDetector:
+    def __init__(self, sensitivity: float) -> None:
+        self.threshold = ROBUST_THRESHOLD / sensitivity
+        self.history: Spectra | None = None
+        """Since the last shift."""
+
+    def observe(self, batch: Spectra) -> Alarm:
+        """Compare a batch with the history. A small one is filled up with the images just before it."""
+        batch = batch[np.isfinite(batch).all(1)]
+        seen = batch if self.history is None else np.concatenate([self.history[-_REMEMBERED:], batch])
+        cut = len(seen) - max(len(batch), _FEWEST)
+        gap = distance(seen[:cut], seen[cut:]) if cut >= _FEWEST and len(batch) else None
+        fired = gap is not None and gap > self.threshold
+        self.history = batch if fired else seen
+        return Alarm(fired, gap, self.threshold)
+
+    def clear(self) -> None:
+        self.history = None
+
+
+def distance(history: Spectra, recent: Spectra) -> float:
+    """The Mahalanobis distance between two sets' means, in units of one image's spread, less what chance gives.
+
+    Both sets count equally toward the spread, so that a history of one uniform class does not make the next
+    class look foreign. The fewer the images, the more the spread is shrunk toward its diagonal.
+    """
+    size, gap = history.shape[1], recent.mean(0) - history.mean(0)
+    spread = (np.cov(history.T) + np.cov(recent.T)) / 2
+    shrinkage = 0.01 + 0.3 * size / (len(history) + len(recent))
+    spread += np.diag(shrinkage * spread.diagonal() + 1e-4)
+    chance = size * (1 / len(history) + 1 / len(recent))
+    return max(float(gap @ np.linalg.solve(spread, gap)) - chance, 0) ** 0.5
+
+
+@torch.no_grad()
+@true_fp32()
+def spectra(images: Tensor) -> Spectra:
+    """Each image's brightness, and the mean log magnitude of its blocks' cosine coefficients in each band."""
+    if images.ndim != 4 or min(images.shape[2:]) < _BLOCK:
+        raise InputError(f"The robust detector needs images of at least {_BLOCK}×{_BLOCK}. Use --detector paper.")
+    filters, bands = _filter_bank(images.shape[1], images.device)
+    means = images.mean((2, 3), keepdim=True)
+    magnitudes = F.conv2d(images - means, filters, stride=_BLOCK).abs_().add_(_GREY_LEVEL).log_().mean((2, 3))
+    return torch.cat([10 * means.flatten(1).mean(1, keepdim=True), magnitudes @ bands], 1).cpu().double().numpy()
+
+
+@cache
+def _filter_bank(channels: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The transform as a convolution's weights, and the matrix that averages its outputs into bands."""
+    steps = torch.arange(_BLOCK, dtype=torch.float32)
+    cosines = F.normalize(torch.cos(torch.pi * steps[:, None] * (steps + 0.5) / _BLOCK))
+    colours = torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]) if channels == 3 else torch.ones(1, channels)
+    filters = torch.einsum("pc,uy,vx->puvcyx", F.normalize(colours), cosines, cosines).flatten(0, 2)
+    radius = steps[:, None].hypot(steps).flatten()
+    grey, colour = (torch.bucketize(radius, torch.tensor(edges)) for edges in (_GREY_BANDS, _COLOUR_BANDS))
+    members = F.one_hot(torch.cat([grey, *[colour + len(_GREY_BANDS) + 1] * (len(colours) - 1)])).float()
+    return filters.contiguous().to(device), (members / members.sum(0)).to(device)

@@ -1,0 +1,87 @@
+"""Finds what would stop a run at its start, without downloading anything or reading images."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from datta_engine.core.devices import check_precision, choose_device
+from datta_engine.core.errors import InputError
+from datta_engine.core.progress import Progress, no_progress
+from datta_engine.data.base import Dataset
+from datta_engine.data.clean_cifar import find_clean_cifar
+from datta_engine.data.datasets import open_dataset
+from datta_engine.data.images import is_image
+from datta_engine.data.stream import check_samples
+from datta_engine.models.loading import load_model
+from datta_engine.models.zoo import ALIASES, ZOO
+from datta_engine.run.source_images import source_need
+from datta_engine.spec.fields import code_file
+from datta_engine.spec.presets import PRESETS
+from datta_engine.spec.registry import is_datta
+from datta_engine.spec.settings import Settings
+
+
+def count_gpus() -> int:
+    return torch.cuda.device_count()
+
+
+class Preflight:
+    """Checks many runs, and looks only once at what they share."""
+
+    def __init__(self, here: bool, progress: Progress = no_progress) -> None:
+        """Devices are checked if the runs take place `here`."""
+        self._here, self._progress = here, progress
+        self._datasets: dict[tuple[object, ...], Dataset] = {}
+        self._seen: set[tuple[object, ...]] = set()
+
+    def check(self, settings: Settings) -> None:
+        if self._here:
+            self._once(_check_device, settings, "device", "precision")
+        key = tuple(getattr(settings, name) for name in ("dataset", "data_dir", "domains", "severity", "subset"))
+        if (key := (*key, settings.labels, settings.schedule, settings.clean_data)) not in self._datasets:
+            self._datasets[key] = open_dataset(settings, self._progress)
+        check_samples(self._datasets[key], settings.samples)
+        self._once(_check_model, settings, "dataset", "model", "checkpoint")
+        if source_need(settings) or is_datta(settings.method):
+            self._once(_check_source, settings, "dataset", "source_data")
+        if is_datta(settings.method) and settings.source_stats and settings.source_stats != "bn":
+            _check_file(Path(settings.source_stats), "--source-stats")
+
+    def _once(self, check: Callable[[Settings], None], settings: Settings, *names: str) -> None:
+        key = (check, *(getattr(settings, name) for name in names))
+        if key not in self._seen:
+            check(settings)
+            self._seen.add(key)
+
+
+def _check_device(settings: Settings) -> None:
+    kind, _, index = settings.device.partition(":")
+    has_gpu = kind in ("auto", "cuda") and int(index or 0) < count_gpus()
+    # Choosing a GPU would hold some of its memory for as long as this process lives.
+    check_precision(settings.precision, torch.device("cuda") if has_gpu else choose_device(settings.device))
+
+
+def _check_file(path: Path, option: str) -> None:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check {option}.")
+
+
+def _check_model(settings: Settings) -> None:
+    name, outputs = settings.model.lower(), PRESETS[settings.dataset].outputs
+    if settings.checkpoint:
+        _check_file(settings.checkpoint, "--checkpoint")
+    if code := code_file(settings.model):
+        _check_file(code[0], "--model")
+    downloads = name in ZOO or name in ALIASES or (name == "resnet-18" and outputs not in (10, 100))
+    if ":" not in name and not downloads:
+        load_model(settings, outputs, no_progress)
+
+
+def _check_source(settings: Settings) -> None:
+    folder = settings.source_data
+    if not folder or find_clean_cifar(folder, PRESETS[settings.dataset].outputs):
+        return
+    if not any(is_image(name) for _, _, names in os.walk(folder, followlinks=True) for name in names):
+        raise InputError(f"There are no images in {folder}. Give --source-data a folder of clean images.")
