@@ -14,7 +14,7 @@ from datta_tui import data
 from datta_tui.compare.command import compare
 from datta_tui.corrupt import corrupt
 from datta_tui.exits import reporting, signals_interrupt
-from datta_tui.options import Request, takes_experiment
+from datta_tui.options import ExperimentCommand, Request, takes_experiment
 from datta_tui.sweep import sweep
 
 app = typer.Typer(
@@ -51,7 +51,7 @@ def _need_terminal(remedy: str) -> None:
         raise InputError(f"The dashboard needs a terminal. {remedy}")
 
 
-@app.command()
+@app.command(cls=ExperimentCommand)
 @takes_experiment
 def watch(
     request: Request,
@@ -77,7 +77,7 @@ def watch(
         raise typer.Exit(watch(session, rival, paused, light, not no_braille))
 
 
-@app.command()
+@app.command(cls=ExperimentCommand)
 @takes_experiment
 def run(
     request: Request,
@@ -114,7 +114,7 @@ def replay(
         raise typer.Exit(replay(feed, light, not no_braille))
 
 
-@app.command()
+@app.command(cls=ExperimentCommand)
 @takes_experiment
 def stats(request: Request) -> None:
     """Compute and cache DA-TTA's source targets from --source-data. With --out FILE, write them there too."""
@@ -128,7 +128,7 @@ def stats(request: Request) -> None:
         line(f"Targets for {len(targets.means)} layers, from {targets.origin}: {path}")
 
 
-app.command()(sweep)
+app.command(cls=ExperimentCommand)(sweep)
 app.command()(compare)
 data.app.command()(corrupt)
 app.add_typer(data.app, name="data")

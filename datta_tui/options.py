@@ -1,44 +1,33 @@
-"""Gives a command one flag for each setting, so that the settings model is the only list of options."""
+"""Gives a command one flag for each setting, so that the settings' classes are the only list of options."""
 
 import functools
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin
 
 import typer
+from pydantic.fields import FieldInfo
+from typer.core import TyperCommand
 
-from datta_engine.spec.baseline_settings import BaselineSettings
+from datta_engine.spec.declaration import MethodSpec
+from datta_engine.spec.fields import Metavar, flag
 from datta_engine.spec.presets import PRESETS
-from datta_engine.spec.settings import Settings, flag
+from datta_engine.spec.registry import METHODS, OWN_SETTINGS
+from datta_engine.spec.settings import GROUPS, Settings
 from datta_tui.exits import say
 
 if TYPE_CHECKING:
     from datta_engine.run.session import Session
 
-_PANELS = {
-    "Data": "dataset data_dir domains severity samples subset order delta seed batch_size",
-    "Beyond the paper": "detector sensitivity label_filter schedule rounds clean_data",
-    "Your own images": "classes labels image_size",
-    "Model": "model checkpoint mean std model_dir source_data source_samples source_stats",
-    "Method": "method continual lr optimizer alpha theta tau short_window long_window options",
-    "Baselines": " ".join(BaselineSettings.model_fields),
-    "Machine and record": "device precision backend workers thumbnails out",
-}
-_METAVARS = {
-    "DIR": "data_dir model_dir source_data clean_data out",
-    "FILE": "checkpoint source_stats classes",
-    "A,B": "domains",
-    "R,G,B": "mean std",
-    "NAME": "dataset subset order model method optimizer device precision backend delta_loss detector schedule",
-    "K=V": "options",
-}
 _ENVIRONMENT = {"data_dir": "DATTA_DATA_DIR", "model_dir": "DATTA_MODEL_DIR"}
+_OWN_PANEL = "Settings of single methods"
 
 
 def environment() -> dict[str, str]:
+    """Return the settings that environment variables give."""
     return {name: value for name, variable in _ENVIRONMENT.items() if (value := os.environ.get(variable))}
 
 
@@ -55,9 +44,9 @@ class Request:
         return resolve(self.flags, self.config, environment())
 
     def session(self, resume: Path | None) -> "Session":
-        """A new run, or the stopped one in `resume`, having said what code of the user's that will run."""
+        """Return a new run, or the stopped one in `resume`. For that, first say which of the user's code will run."""
         from datta_engine.run.session import Session
-        from datta_engine.spec.config import read_file
+        from datta_engine.spec.files import read_file
 
         if resume is None:
             return Session(self.resolve())
@@ -67,47 +56,103 @@ class Request:
         return session
 
 
-def _help(name: str) -> str:
-    field = Settings.model_fields[name]
-    words = [field.description or ""]
-    if get_origin(field.annotation) is Literal:
-        words.append(f"One of {', '.join(get_args(field.annotation))}.")
-    presets = [values for preset in PRESETS.values() for values in (preset.values, *preset.by_method.values())]
-    if any(name in values for values in presets):
+def _owners(name: str) -> list[str]:
+    """Return the titles of the methods that have this setting. A method's variants count as that method."""
+    by_settings = {spec.settings: spec for spec in reversed(METHODS.values()) if name in spec.own_settings}
+    return [spec.title for spec in sorted(by_settings.values(), key=lambda spec: spec.rank)]
+
+
+def _help(name: str, info: FieldInfo, plugin: MethodSpec | None) -> str:
+    description = info.description or ""
+    words = [f"{', '.join(_owners(name))}: {description}" if name in OWN_SETTINGS and not plugin else description]
+    if get_origin(info.annotation) is Literal:
+        words.append(f"One of {', '.join(map(str, get_args(info.annotation)))}.")
+    if name == "method":
+        words.append(f"Ours are {', '.join(METHODS)}.")
+    specs = [plugin] if plugin else METHODS.values()
+    presets = [values for spec in specs for values in spec.presets.values()]
+    if any(name in values for values in (*presets, *(preset.values for preset in PRESETS.values()))):
         words.append("Default: by data set.")
-    elif field.default not in (None, "auto", {}) and not isinstance(field.default, tuple):
-        words.append(f"Default: {field.default}.")
+    elif info.default not in (None, "auto", {}) and not isinstance(info.default, tuple):
+        words.append(f"Default: {info.default}.")
     if name in _ENVIRONMENT:
         words.append(f"Also {_ENVIRONMENT[name]}.")
-    return " ".join(words)
+    return " ".join(words).strip()
+
+
+def _metavar(info: FieldInfo) -> str:
+    if given := [item.text for item in info.metadata if isinstance(item, Metavar)]:
+        return given[0]
+    return "NAME" if isinstance(info.default, str) else "N"
 
 
 def _parameter(name: str, kind: Any, option: Any) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option])
 
 
-def _setting(name: str, panel: str) -> inspect.Parameter:
-    """Values stay text here. The settings model converts and checks them, as it does for files."""
-    if Settings.model_fields[name].annotation is bool:
+def _setting(name: str, info: FieldInfo, panel: str, plugin: MethodSpec | None = None) -> inspect.Parameter:
+    """Values stay text here. The settings' classes convert and check them, as they do for files."""
+    about = _help(name, info, plugin)
+    if info.annotation in (bool, bool | None):
         switch = f"{flag(name)}/--no-{flag(name)[2:]}"
-        return _parameter(name, bool | None, typer.Option(switch, help=_help(name), rich_help_panel=panel))
-    metavar = next((metavar for metavar, names in _METAVARS.items() if name in names.split()), "N")
-    option = typer.Option(flag(name), help=_help(name), metavar=metavar, rich_help_panel=panel)
+        return _parameter(name, bool | None, typer.Option(switch, help=about, rich_help_panel=panel))
+    option = typer.Option(flag(name), help=about, metavar=_metavar(info), rich_help_panel=panel)
     return _parameter(name, str | None, option)
+
+
+def _settings() -> Iterator[inspect.Parameter]:
+    """Yield a parameter for each setting that has a description."""
+    for panel, group in GROUPS.items():
+        yield from (_setting(name, info, panel) for name, info in group.model_fields.items() if info.description)
+    own = {name: info for spec in METHODS.values() for name, info in spec.own_settings.items()}
+    yield from (_setting(name, info, _OWN_PANEL) for name, info in own.items())
+
+
+def _with_parameters(function: Callable[..., None], parameters: list[inspect.Parameter]) -> Callable[..., None]:
+    function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return function
 
 
 def takes_experiment(command: Callable[..., None]) -> Callable[..., None]:
     """Replace the command's first parameter, a `Request`, by `--config` and the settings' flags."""
-    settings = [_setting(name, panel) for panel, names in _PANELS.items() for name in names.split()]
+    own = list(inspect.signature(command).parameters.values())[1:]
     about = "A TOML file with the names of the flags, or a run's config.json. Flags override it."
     config = _parameter("config", Path | None, typer.Option("--config", help=about, metavar="FILE"))
 
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:
-        flags = {setting.name: value for setting in settings if (value := given.pop(setting.name)) is not None}
-        command(Request(flags, given.pop("config")), **given)
+        arguments, file = {parameter.name: given.pop(parameter.name) for parameter in own}, given.pop("config")
+        command(Request({name: value for name, value in given.items() if value is not None}, file), **arguments)
 
-    parameters = [*list(inspect.signature(command).parameters.values())[1:], config, *settings]
-    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return wrapper
+    return _with_parameters(wrapper, [*own, config, *_settings()])
+
+
+class ExperimentCommand(TyperCommand):
+    """A command that also has a flag for each setting of the plug-in that its `--method` names."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words = [word for arg in args for word in (arg.split("=", 1) if arg.startswith("--method=") else [arg])]
+        methods = [value for option, value in zip(words, words[1:], strict=False) if option == "--method"]  # noqa: RUF007
+        if methods and (spec := _declared_plugin(methods[-1])):
+            taken = {parameter.name for parameter in self.params} - OWN_SETTINGS  # those stay under --options
+            own = {name: info for name, info in spec.own_settings.items() if name not in taken}
+            parameters = [
+                _setting(name, info, f"Settings of {spec.title or 'your method'}", spec) for name, info in own.items()
+            ]
+            carrier = typer.Typer(add_completion=False)  # Typer turns parameters into options only for a command
+            carrier.command()(_with_parameters(lambda: None, parameters))
+            added = typer.main.get_command(carrier).params
+            self.params = [*(parameter for parameter in self.params if parameter.name not in own), *added]
+        return super().parse_args(ctx, args)
+
+
+def _declared_plugin(method: str) -> MethodSpec | None:
+    from datta_engine.spec.plugins import load_spec
+    from datta_engine.spec.registry import exact_method
+
+    try:
+        spec = load_spec(exact_method(method.strip()))
+    except ValueError:  # the settings' own check says what is wrong
+        return None
+    return None if spec.code else spec

@@ -34,7 +34,7 @@ def sweep(
     Flags override the file. --out is the folder for all the runs, by default runs/ and the file's name.
     """
     with reporting(), signals_interrupt():
-        from datta_engine.spec.config import bundled
+        from datta_engine.spec.files import bundled
         from datta_engine.sweep.grid import read_sweep
         from datta_engine.sweep.resources import read_resources
         from datta_tui.sweeping import run_sweep

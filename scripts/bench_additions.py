@@ -3,14 +3,14 @@
 python scripts/bench_additions.py [DEVICE]
 """
 
-import copy
 import sys
 from collections.abc import Callable
 
 import torch
 
 from datta_engine.bench.steps import MODELS, bench_model, in_turns
-from datta_engine.run.backends import make_method
+from datta_engine.core.notes import Notes
+from datta_engine.run.backends import Recipe, make_method
 from datta_engine.spec.settings import MethodSettings
 from datta_engine.stages.label_filter import LabelFilter
 from datta_engine.stages.robust_detector import RobustDetector, spectra
@@ -22,7 +22,7 @@ def measure(name: str, size: int, device: torch.device) -> dict[str, float]:
     model, side = bench_model(name, device), MODELS[name][1]
     images = torch.rand(size, 3, side, side, device=device)
     reference, fast = (
-        make_method(copy.deepcopy(model), MethodSettings(backend=backend), None, images, 0, print)
+        make_method(Recipe.of(MethodSettings(backend=backend), model), images, None, Notes())
         for backend in ("reference", "fast")
     )
     logits = model(images).cpu().double().numpy()

@@ -18,6 +18,7 @@ from datta_engine.data.base import Indices, Pixels
 from datta_engine.data.demo import as_rgb
 from datta_engine.data.loader import to_input
 from datta_engine.models.demo_net import demo_net
+from datta_engine.nn.network import Network
 from datta_engine.nn.targets import measure_targets, write_targets
 
 EPOCHS, BATCH, IMAGES_PER_CLASS = 6, 128, 200
@@ -58,7 +59,7 @@ def main(folder: Path) -> None:
     network = train(images, torch.from_numpy(labels[fashion_mnist.TRAINING]))
     weights = {name: values.contiguous() for name, values in network.state_dict().items()}
     save_file(weights, DEMO_FOLDER / "weights.safetensors")
-    write_targets(measure_targets(network, images[:10_000].split(BATCH)), DEMO_FOLDER / "targets.json")
+    write_targets(measure_targets(Network(network), images[:10_000].split(BATCH)), DEMO_FOLDER / "targets.json")
 
     pack("source", grey, labels)
     grey, labels = fashion_mnist.read(folder, "t10k")

@@ -14,9 +14,12 @@ from statistics import fmean
 from typing import Any
 
 import fashion_mnist
+from datta_engine.core.notes import Notes
+from datta_engine.core.progress import no_progress
 from datta_engine.data.base import Dataset
+from datta_engine.data.dataset_stream import DatasetStream
 from datta_engine.data.demo import CLASSES, DemoDomain
-from datta_engine.data.stream import Stream
+from datta_engine.data.stream import ModelInput
 from datta_engine.record.tally import Tally
 from datta_engine.run.experiment import prepare
 from datta_engine.run.runner import run
@@ -33,9 +36,9 @@ def score(folder: Path, seed: int, flags: dict[str, Any]) -> Tally:
     grey, labels = grey[fashion_mnist.VALIDATION], labels[fashion_mnist.VALIDATION]
     names = random.Random(seed).sample(CORRUPTIONS, len(CORRUPTIONS))
     experiment = prepare(resolve({"seed": seed, "domains": names, **flags}))
-    stream = Stream(
-        Dataset([DemoDomain(name, name, labels, grey, 5, seed) for name in names], CLASSES, 32), experiment.settings
-    )
+    stream = DatasetStream(experiment.settings, Notes(), no_progress)
+    stream.dataset = Dataset([DemoDomain(name, name, labels, grey, 5, seed) for name in names], CLASSES, 32)
+    stream.fit(ModelInput(32, None, None, lambda side: len(CLASSES)))
     tally = Tally()
     for event in run(dataclasses.replace(experiment, stream=stream)):
         tally.add(event)

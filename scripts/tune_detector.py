@@ -17,7 +17,8 @@ from datta_engine.data.loader import to_input
 from datta_engine.data.orders import stream_order
 from datta_engine.record.scorecard import Scorecard, score_detector
 from datta_engine.spec.config import resolve
-from datta_engine.spec.presets import CORRUPTIONS, EXTRA_CORRUPTIONS, ROBUST_THRESHOLD, TEST_CORRUPTIONS
+from datta_engine.spec.presets import CORRUPTIONS, EXTRA_CORRUPTIONS, TEST_CORRUPTIONS
+from datta_engine.spec.stages import ROBUST_THRESHOLD
 from datta_engine.stages.robust_detector import RobustDetector, Spectra, spectra
 
 SIZES, ORDERS = (16, 40, 64, 200), (("dirichlet", 0.01), ("dirichlet", 0.1), ("dirichlet", 1), ("iid", 1))

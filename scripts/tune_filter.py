@@ -13,7 +13,6 @@ from unittest.mock import patch
 import numpy as np
 
 from datta_engine.data.base import Indices
-from datta_engine.data.loader import load_batches
 from datta_engine.data.orders import stream_order
 from datta_engine.run.experiment import prepare
 from datta_engine.spec.config import resolve
@@ -27,14 +26,13 @@ ORDERS, SEED = (("iid", 1), ("dirichlet", 0.1), ("dirichlet", 10)), 101
 
 def streams(flags: dict[str, Any]) -> list[tuple[Rows, Indices]]:
     experiment = prepare(resolve(flags | {"domains": EXTRA_CORRUPTIONS, "seed": SEED, "continual": False}))
-    parts, rows = experiment.stream.parts, []
-    for part, (images, _) in zip(
-        parts, load_batches(experiment.stream, experiment.device, experiment.settings), strict=True
-    ):
-        if part.opens_domain:
+    rows, truth = [], list[int]()
+    for batch in experiment.stream.batches(experiment.device):
+        if batch.opens_domain:
             experiment.method.reset()
-        rows.append(experiment.method.step(images).logits.cpu().double().numpy())
-    logits, labels = np.concatenate(rows), np.concatenate([part.labels for part in parts])
+        rows.append(experiment.method.step(batch.images).logits.cpu().double().numpy())
+        truth += batch.labels or []
+    logits, labels = np.concatenate(rows), np.array(truth)
     domains = np.split(np.arange(len(labels)), len(EXTRA_CORRUPTIONS))
     orders = (
         np.concatenate([d[stream_order(labels[d], o, len(d), delta, SEED)] for d in domains]) for o, delta in ORDERS

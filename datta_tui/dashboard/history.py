@@ -15,8 +15,8 @@ from datta_engine.record.events import Batch, Start
 from datta_engine.record.reader import RecordReader
 from datta_engine.record.scorecard import Scorecard, patience_of, score_detector
 from datta_engine.record.tally import DomainScore, Tally
-from datta_engine.spec.presets import ROBUST_THRESHOLD
-from datta_engine.spec.registry import METHODS, is_datta, short_name
+from datta_engine.spec.registry import short_name, spec_of_record
+from datta_engine.spec.stages import ROBUST_THRESHOLD
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
@@ -45,6 +45,7 @@ class History:
     def __init__(self, directory: Path) -> None:
         self.reader = RecordReader(directory)
         self.config = self.reader.config
+        self.spec = spec_of_record(self.config)
         self.tally = Tally()
         self.name = short_name(self.config.get("method"))
         self.classes: list[str] = []
@@ -193,7 +194,7 @@ class History:
     @property
     def detects(self) -> bool:
         """Whether a shift detector is on."""
-        papers = is_datta(self.config.get("method")) and bool(self.config.get("continual")) and not self.oracle
+        papers = self.spec.resets == "on shifts" and bool(self.config.get("continual")) and not self.oracle
         return self.robust or papers
 
     @property
@@ -208,8 +209,7 @@ class History:
 
     @property
     def may_reset(self) -> bool:
-        """SAR resets when it collapses, and a user's method may do anything."""
-        return self.detects or self.oracle or self.name == "sar" or str(self.config.get("method")) not in METHODS
+        return self.detects or self.oracle or self.spec.resets == "by itself"
 
     def tau(self, batches: ArrayLike) -> Floats:
         """The threshold in force at these batches. Steering can change it."""

@@ -1,4 +1,4 @@
-"""Test-time adaptation for BatchNorm image classifiers.
+"""Test-time adaptation for image classifiers.
 
 The names in `__all__` are the public API. Every submodule is internal.
 """
@@ -9,16 +9,24 @@ from typing import TYPE_CHECKING, Any
 from datta_engine.core.errors import InputError
 
 if TYPE_CHECKING:
-    from datta_engine.api import Adapter, adapt
+    from datta_engine.api.adapter import Adapter
+    from datta_engine.api.building import adapt
     from datta_engine.methods.base import Method
     from datta_engine.nn.step import Step
+    from datta_engine.spec.declaration import MethodSpec
 
-__all__ = ["Adapter", "InputError", "Method", "Step", "adapt"]
-_MODULES = {"Adapter": "api", "adapt": "api", "Method": "methods.base", "Step": "nn.step"}
+__all__ = ["Adapter", "InputError", "Method", "MethodSpec", "Step", "adapt"]
+_MODULES = {
+    "Adapter": "api.adapter",
+    "adapt": "api.building",
+    "Method": "methods.base",
+    "MethodSpec": "spec.declaration",
+    "Step": "nn.step",
+}
 
 
 def __getattr__(name: str) -> Any:
     # PyTorch takes seconds to import, and settings and records must be usable without it.
     if name in _MODULES:
-        return getattr(import_module(f"datta_engine.{_MODULES[name]}"), name)
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

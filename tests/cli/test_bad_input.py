@@ -17,9 +17,10 @@ from datta_engine.core.errors import InputError
 from datta_engine.data.images import Unreadable, read_image
 from datta_engine.nn.targets import read_targets
 from datta_engine.spec.config import resolve
+from datta_engine.spec.fields import flag
 from datta_engine.spec.presets import PRESETS
 from datta_engine.spec.registry import METHODS
-from datta_engine.spec.settings import Settings, flag
+from datta_engine.spec.settings import Settings
 from helpers import SHORT, cli, model_file, own_method, refusal, save_image, tiny_net
 
 TARGETS = '{"stats": {"means": [[0.5, -1], [2]],\n"vars": [[1, 0.25], [3]]}}\n'

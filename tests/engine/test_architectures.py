@@ -13,7 +13,7 @@ from torchvision.models.efficientnet import MBConvConfig
 
 from datta_engine import adapt
 from datta_engine.methods.datta import DATTA
-from datta_engine.nn.layers import forward_order
+from datta_engine.nn.moments import forward_order
 from datta_engine.nn.targets import measure_targets
 from datta_engine.spec.settings import MethodSettings
 from helpers import images, randomized

@@ -9,7 +9,6 @@ import torch
 from torch import nn
 
 from datta_engine import InputError, adapt
-from datta_engine.methods.loading import method_class
 from datta_engine.spec.registry import METHODS
 from datta_engine.spec.settings import MethodSettings
 from helpers import BUSY, batches, cifar_folder, images, model_file, refusal, run, save_image, tiny_net
@@ -93,7 +92,7 @@ def test_it_adapts_inside_an_evaluation_loop(method):
 
 
 def test_it_asks_for_source_images_before_the_run_or_needs_none(method):
-    if need := method_class(method).needs(MethodSettings()):
+    if need := METHODS[method].source_need(MethodSettings()):
         assert f"needs clean {need}" in refusal("run", "--dataset", "cifar10-c", "--method", method)
         with pytest.raises(InputError, match="Give source_data"):
             adapt(tiny_net(), method)

@@ -16,12 +16,13 @@ import torchvision
 from torch import nn
 
 from datta_engine import InputError, adapt
+from datta_engine.core.notes import Notes
 from datta_engine.fast.kernels import Backward, Forward, kernels_for
 from datta_engine.fast.layers import dense
 from datta_engine.fast.methods import FAST_METHODS
 from datta_engine.models.resnet20 import resnet20
 from datta_engine.run import backends
-from datta_engine.run.backends import make_method
+from datta_engine.run.backends import Recipe, make_method
 from datta_engine.run.experiment import prepare
 from datta_engine.spec.config import resolve
 from datta_engine.spec.settings import MethodSettings
@@ -33,7 +34,10 @@ every_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", ma
 def built(build, backend, device="cpu", **settings):
     torch.manual_seed(0)
     chosen = MethodSettings(**{"backend": backend, "precision": "fp32"} | settings)
-    return make_method(randomized(build()).to(device), chosen, None, images(6, 32).to(device), 0, pytest.fail)
+    notes = Notes()
+    method = make_method(Recipe.of(chosen, randomized(build()).to(device)), images(6, 32).to(device), None, notes)
+    assert not notes.notices
+    return method
 
 
 @every_device
@@ -85,7 +89,8 @@ def test_it_follows_the_reference_through_resets_short_batches_and_nan(device, m
         plain, fast = (each.step(batch) for each in pair)
         torch.testing.assert_close(fast.logits, plain.logits, atol=1e-4, rtol=1e-4, equal_nan=True)
         torch.testing.assert_close(fast.signals, plain.signals, atol=1e-4, rtol=1e-4, equal_nan=True)
-        assert fast.reset == plain.reset
+        assert (fast.reset, fast.skipped) == (plain.reset, plain.skipped)
+        assert fast.confidence == pytest.approx(plain.confidence, abs=1e-4, nan_ok=True)
         if seed == 8:
             for each in pair:
                 each.reset()

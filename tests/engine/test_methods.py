@@ -12,7 +12,8 @@ from datta_engine import InputError, adapt
 from datta_engine.methods.datta import confident_entropy
 from datta_engine.methods.detector import ShiftDetector
 from datta_engine.methods.loading import method_class
-from datta_engine.nn.layers import forward_order
+from datta_engine.nn.moments import forward_order
+from datta_engine.nn.network import Network
 from datta_engine.nn.targets import Targets, derive_targets, measure_targets, read_targets
 from datta_engine.spec.settings import MethodSettings
 from helpers import images, randomized, tiny_net
@@ -24,7 +25,7 @@ def method_for(model, targets=None, **settings):
 
 
 def test_the_public_api_is_these_names():
-    assert sorted(datta_engine.__all__) == ["Adapter", "InputError", "Method", "Step", "adapt"]
+    assert sorted(datta_engine.__all__) == ["Adapter", "InputError", "Method", "MethodSpec", "Step", "adapt"]
     assert isinstance(adapt(tiny_net()), datta_engine.Adapter)
 
 
@@ -34,7 +35,7 @@ def test_a_batch_with_nan_is_skipped_and_spoils_nothing(method, position):
     clean, spoilt = (method_for(tiny_net(), method=method, lr=0.05) for _ in range(2))
     for seed in range(3):
         if seed == position:
-            assert spoilt.step(images() * math.nan).signals["skipped"]
+            assert spoilt.step(images() * math.nan).skipped
         assert torch.equal(spoilt.step(images(seed=seed)).logits, clean.step(images(seed=seed)).logits)
 
 
@@ -132,7 +133,13 @@ class Awkward(nn.Module):
 
 def test_awkward_layers_keep_their_function_and_are_taken_in_forward_order():
     model = randomized(Awkward())
-    assert [layer.name for layer in forward_order(model, images())] == ["twice", "twice", "plain", "gated", "last"]
+    assert [layer.name for layer in forward_order(Network(model), images())] == [
+        "twice",
+        "twice",
+        "plain",
+        "gated",
+        "last",
+    ]
     adapter = adapt(model, alpha=1, lr=0.05)
     torch.testing.assert_close(adapter(images()), model(images()))
     assert not torch.allclose(adapter(images()), model(images()))
@@ -140,7 +147,7 @@ def test_awkward_layers_keep_their_function_and_are_taken_in_forward_order():
 
 def test_targets_are_taken_before_the_activation():
     model, batch = tiny_net(), images(10)
-    targets, output = measure_targets(model, batch.split(4)), model[:2](batch)
+    targets, output = measure_targets(Network(model), batch.split(4)), model[:2](batch)
     torch.testing.assert_close(targets.means[0], output.mean((0, 2, 3)))
     torch.testing.assert_close(targets.variances[0], output.var((2, 3), correction=0).mean(0))
 
@@ -149,7 +156,7 @@ def test_derived_targets_by_hand():
     model = nn.Sequential(nn.BatchNorm2d(1, eps=1))
     model.load_state_dict({"0.weight": torch.tensor([2.0]), "0.bias": torch.tensor([0.5])}, strict=False)
     model[0].running_var.fill_(3)
-    targets = derive_targets(forward_order(model, torch.ones(1, 1, 2, 2)))
+    targets = derive_targets(forward_order(Network(model), torch.ones(1, 1, 2, 2)))
     assert (targets.means[0].item(), targets.variances[0].item()) == (0.5, 3)
 
 

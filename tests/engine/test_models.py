@@ -20,7 +20,7 @@ from datta_engine.models.loading import load_model
 from datta_engine.models.resnet18 import cifar_resnet18
 from datta_engine.models.resnext import ResNeXt29
 from datta_engine.models.wrn import WideResNet28
-from datta_engine.nn.layers import forward_order
+from datta_engine.nn.moments import forward_order
 from datta_engine.run.experiment import prepare
 from datta_engine.spec.config import resolve
 from helpers import SHORT, cifar_folder, images, model_file, randomized, refusal, save_image, tiny_net

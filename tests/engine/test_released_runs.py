@@ -3,16 +3,32 @@
 tests/format-1/freeze_methods.py lists what the archive holds.
 """
 
+from datta_engine.methods.roid import ROID
+from datta_engine.fast.methods import FastDATTA
 import json
 import tarfile
 from pathlib import Path
 
 import pytest
-import torch
 
+from datta_engine.fast.state import FlatState
+from datta_engine.methods import note, rotta
+from datta_engine.methods.datta import DATTA
+from datta_engine.methods.delta import Renorm
+from datta_engine.methods.detector import ShiftDetector
+from datta_engine.methods.eata import ETA
+from datta_engine.methods.rmt import RMT
+from datta_engine.methods.sar import SAR
+from datta_engine.methods.tent import Tent
+from datta_engine.methods.unmix import MixtureNorm
+from datta_engine.nn.moments import MixedNorm
+from datta_engine.nn.trainer import Trainer
 from datta_engine.record.events import Batch
 from datta_engine.run.session import Session
 from datta_engine.spec.config import resolve
+from datta_engine.stages.label_filter import LabelFilter
+from datta_engine.stages.robust_detector import RobustDetector
+from datta_tui.dashboard.replay import ReplayFeed
 from helpers import cli
 
 ARCHIVE = Path(__file__).parents[1] / "format-1/methods.tar.xz"
@@ -52,21 +68,36 @@ def test_a_stopped_run_goes_on_as_it_began(case):
     assert differences(case) == []
 
 
-def spoil(node, attribute):
-    """Replace a piece of state in a format-1 checkpoint by the mark for a constant, which keeps the fresh value."""
-    if isinstance(node, dict) and attribute in node:
-        node[attribute] = ["constant", node[attribute][1]]
-    elif isinstance(node, dict | list | tuple):
-        for part in node.values() if isinstance(node, dict) else node:
-            spoil(part, attribute)
+LOST = {
+    "tent": [(Trainer, "optimizer"), (Tent, "model")],
+    "continual": [(ShiftDetector, "long"), (MixedNorm, "mixed")],
+    "eta": [(ETA, "mean_output")],
+    "roid": [(ROID, "recent")],
+    "fast-continual": [(FastDATTA, "fresh")],
+    "sar": [(SAR, "running_loss")],
+    "rotta": [(rotta.Memory, "entries"), (rotta.RoTTA, "teacher"), (rotta.RoTTA, "rng")],
+    "rmt": [(RMT, "queue"), (RMT, "projector")],
+    "note": [(note.Memory, "images")],
+    "delta": [(Renorm, "running")],
+    "unmix-tns": [(MixtureNorm, "components")],
+    "detector": [(RobustDetector, "history")],
+    "filter": [(LabelFilter, "habit")],
+    "fast-tent": [(FlatState, "averages")],
+}
 
 
-@pytest.mark.parametrize(("case", "attribute"), [("tent", "_optimizer"), ("cotta", "rng"), ("fast-tent", "state")])
-def test_the_comparison_notices_lost_state(case, attribute):
-    saved = torch.load(f"stopped/{case}/checkpoint.pt")
-    spoil(saved["state"], attribute)
-    torch.save(saved, f"stopped/{case}/checkpoint.pt")
+@pytest.mark.parametrize(("case", "kind", "name"), [(case, *piece) for case in LOST for piece in LOST[case]])
+def test_the_comparison_notices_a_dropped_piece_of_state(case, kind, name, monkeypatch):
+    assert name in kind.saved
+    monkeypatch.setattr(kind, "saved", {key: value for key, value in kind.saved.items() if key != name})
     assert differences(case)
+
+
+def test_a_plugins_signals_keep_their_meaning_under_the_names_of_dattas():
+    run = ReplayFeed([Path("clashing")]).runs[0]
+    assert (len(run), run.tally.skipped) == (20, 0)
+    assert run.own["Warmup"].tolist() == [0.5] * 20
+    assert {"Da loss", "Spread"} < run.own.keys()
 
 
 def test_every_preset_resolves_as_it_did():

@@ -19,7 +19,7 @@ from datta_engine.models import loaded, robustbench_zoo
 from datta_engine.models.loading import load_model
 from datta_engine.models.robustbench_zoo import corruption_zoo
 from datta_engine.models.zoo import RESNET50_TARGETS, RESNEXT_TARGETS, ZOO
-from datta_engine.nn.layers import forward_order
+from datta_engine.nn.moments import forward_order
 from datta_engine.spec.config import resolve
 from helpers import SHORT, batches, cifar_folder, images, randomized, refusal, run, save_image, tiny_net
 

@@ -12,7 +12,7 @@ from datta_engine.record.scorecard import score_detector
 from datta_engine.record.tally import Tally
 from datta_engine.run.session import Session
 from datta_engine.spec.config import resolve
-from datta_engine.spec.registry import METHODS, is_datta
+from datta_engine.spec.registry import METHODS
 from helpers import batches, read_json, run
 
 TWO = {"domains": "fog,snow", "samples": 81}
@@ -36,7 +36,7 @@ def test_the_record_agrees_with_itself(method):
     assert summary["resets"] == [event["index"] for event in events if event["reset"]]
     assert (config["format"], config["method"], config["device"], len(config["fingerprint"])) == (1, method, "cpu", 64)
     assert all(event["confidence"] > 0 and not event.get("skipped") for event in events)
-    assert ({"da_loss", "em_loss", "short_avg", "long_avg"} <= events[0].keys()) == is_datta(method)
+    assert ({"da_loss", "em_loss", "short_avg", "long_avg"} <= events[0].keys()) == method.startswith("datta")
 
 
 def test_a_runs_config_repeats_it_exactly():

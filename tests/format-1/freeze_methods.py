@@ -78,7 +78,7 @@ class Clashing(Method):
 """
 COMMON = {"dataset": "folder", "data_dir": "photos", "source_data": "clean", "device": "cpu", "thumbnails": 0}
 COMMON |= {"model": "net.py:build", "checkpoint": "net.safetensors", "mean": 0.5, "std": 0.25, "order": "sorted"}
-COMMON |= {"lr": 0.02, "batch_size": 8, "memory_size": 12, "entropy_margin": 1, "eata_similarity": 0.9, "theta": 0}
+COMMON |= {"lr": 0.02, "batch_size": 8, "memory_size": 12, "entropy_margin": 1, "eata_similarity": 0.7, "theta": 0}
 COMMON |= {"memo_views": 3, "cotta_views": 2, "cotta_confidence": 1, "cotta_restore": 0.1, "rmt_warmup": 16}
 COMMON |= {"teacher_momentum": 0.9, "eata_penalty": 1, "note_momentum": 0.2, "short_window": 2, "long_window": 3}
 CASES = {method: {"method": method} for method in METHODS} | {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from datta_engine.spec.config import read_file
+from datta_engine.spec.files import read_file
 from helpers import model_file, read_json, run
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from datta_engine.comparison.tables import compare
-from datta_engine.spec.config import bundled, read_file, resolve
+from datta_engine.spec.config import resolve
+from datta_engine.spec.files import bundled, read_file
 from datta_engine.sweep import grid
 from datta_engine.sweep.folder import REQUEST, place
 from datta_engine.sweep.grid import read_sweep

@@ -2,7 +2,6 @@
 
 import textwrap
 
-from datta_engine.spec.registry import is_datta
 from datta_tui.dashboard.canvas import Canvas
 from datta_tui.dashboard.panels.bars import device_facts
 from datta_tui.dashboard.panels.base import Panel
@@ -13,7 +12,6 @@ _SETTINGS = {
     "method": "method continual lr optimizer",
     "step": "backend precision",
 }
-_DATTA = "alpha theta tau short_window long_window"
 
 
 class About(Panel):
@@ -29,10 +27,10 @@ class About(Panel):
         facts += [("note", notice) for notice in (start.notices if start else [])]
         marked = len(facts)
         facts.append(("record", str(run.reader.directory)))
-        prefix = f"{str(config.get('method')).partition('-')[0].replace('source', '')}_"
-        method = _DATTA if is_datta(config.get("method")) else " ".join(k for k in config if k.startswith(prefix))
+        method = " ".join(run.spec.own_settings)
         for name, keys in _SETTINGS.items():
-            keys += f" {method}" * (name == "method")
+            if name == "method":
+                keys += f" {method}"
             values = [f"{key.replace('_', '-')}={config[key]}" for key in keys.split() if config.get(key) is not None]
             facts.append((name, "  ".join(values)))
         facts.append(("additions", ", ".join(additions(config))))

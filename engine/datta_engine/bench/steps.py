@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torchvision.models import resnet50
 
 from datta_engine.core.devices import DTYPES, true_fp32
+from datta_engine.core.notes import Notes
 from datta_engine.core.progress import Progress
 from datta_engine.fast.graphs import Graphs
 from datta_engine.fast.layers import FrozenConv, dense
@@ -22,7 +23,8 @@ from datta_engine.models.loading import Normalized
 from datta_engine.models.resnet20 import resnet20
 from datta_engine.models.resnext import ResNeXt29
 from datta_engine.models.wrn import WideResNet28
-from datta_engine.run.backends import make_method
+from datta_engine.run.backends import Recipe, make_method
+from datta_engine.spec.registry import METHODS
 from datta_engine.spec.settings import MethodSettings
 
 MODELS: dict[str, tuple[Callable[[], nn.Module], int]] = {
@@ -81,7 +83,7 @@ def measure_steps(
 
     def started(backend: str, steps: int) -> Method:
         chosen = settings.model_copy(update={"backend": backend} | ({"precision": "fp32"} if backend != "fast" else {}))
-        method = make_method(copy.deepcopy(model), chosen, None, images, 0, lambda notice: None)
+        method = make_method(Recipe.of(chosen, model), images, None, Notes())
         for _ in range(steps):
             method.step(images)
         return method
@@ -94,7 +96,7 @@ def measure_steps(
 
     precision = methods["fast"].settings.precision
     work = {backend: partial(method.step, images) for backend, method in methods.items()}
-    floor = _floor(model, images, DTYPES[precision], backward=settings.method in ("datta", "tent"))
+    floor = _floor(model, images, DTYPES[precision], backward=METHODS[settings.method].trains)
     times = in_turns({**work, "floor": floor}, device, seconds, partial(progress, f"{task}: timing"))
     reference, fast = (
         Cost(1000 * times[backend], batch_size / times[backend], peak[backend] / 1e6, startup[backend])

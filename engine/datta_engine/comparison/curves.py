@@ -12,7 +12,6 @@ from datta_engine.comparison.runs import Run
 from datta_engine.comparison.tables import Row, Table
 from datta_engine.core.errors import InputError
 from datta_engine.record.events import Batch
-from datta_engine.spec.registry import is_datta
 
 Floats = NDArray[np.float64]
 _WINDOWS = ("short_window", "long_window")
@@ -70,7 +69,7 @@ def detector_study(table: Table) -> DetectorStudy | None:
     taus: dict[str, dict[float, Spread]] = {}
     for row in table.rows:
         config, error = row.runs[0].config, row.overall.error
-        if error and is_datta(row.variant.method) and config.keys() >= {"tau", *_WINDOWS}:
+        if error and row.runs[0].spec.resets == "on shifts" and config.keys() >= {"tau", *_WINDOWS}:
             pair = config["short_window"], config["long_window"]
             windows.setdefault(row.variant.label(without=_WINDOWS), {})[pair] = error
             taus.setdefault(row.variant.label(without=["tau"]), {})[config["tau"]] = error

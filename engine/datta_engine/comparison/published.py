@@ -6,7 +6,6 @@ from datta_engine.comparison.runs import Run
 from datta_engine.comparison.variants import EXECUTION, departures, preset
 from datta_engine.record.protocol import ORDINARY, protocol_of
 from datta_engine.spec.presets import TEST_CORRUPTIONS
-from datta_engine.spec.registry import is_datta
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ def _is_papers_stream(run: Run) -> bool:
 
 def _is_papers_method(run: Run) -> bool:
     # A baseline must be given its source images, whereas they would replace DA-TTA's published targets.
-    free = {*EXECUTION} if is_datta(run.method) else {*EXECUTION, "source_data"}
+    free = {*EXECUTION} if run.spec.targets else {*EXECUTION, "source_data"}
     return (
         departures(run) <= free
         and run.config["batch_size"] == preset(run)["batch_size"]

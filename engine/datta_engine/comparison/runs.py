@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +15,8 @@ from datta_engine.core.limits import RECORD_BYTES
 from datta_engine.record.directory import CONFIG, EVENTS, SUMMARY
 from datta_engine.record.events import StoredEvent
 from datta_engine.record.reader import RecordReader
+from datta_engine.spec.declaration import MethodSpec
+from datta_engine.spec.registry import spec_of_record
 
 Percent = Annotated[float, Meta(ge=0, le=100)]
 Count = Annotated[int, Meta(ge=1, lt=2**62)]
@@ -67,6 +70,10 @@ class Run:
     @property
     def method(self) -> str:
         return self.config["method"]
+
+    @cached_property
+    def spec(self) -> MethodSpec:
+        return spec_of_record(self.config)
 
     @property
     def seed(self) -> int:

@@ -14,7 +14,7 @@ from datta_engine.comparison.runs import Run, read_runs
 from datta_engine.comparison.variants import Variant, name_variants
 from datta_engine.core.errors import InputError, some
 from datta_engine.record.protocol import Protocol, name_differences
-from datta_engine.spec.registry import METHODS, is_datta
+from datta_engine.spec.registry import METHODS, UNDECLARED
 
 
 @dataclass
@@ -105,13 +105,12 @@ def compare(paths: Sequence[Path], baseline: str | None = None) -> Comparison:
 
 def place(variant: Variant) -> tuple[object, ...]:
     """Source, the baselines, users' methods, then DA-TTA. Numbers in labels count by their value."""
-    known = list(METHODS)
-    rank = known.index(variant.method) if variant.method in known else len(known)
+    rank = METHODS.get(variant.method, UNDECLARED).rank
     values = [
         (key, float(value) if re.fullmatch(r"-?\d+(\.\d+)?(e[-+]\d+)?", value) else 0, value)
         for key, value in variant.settings
     ]
-    return is_datta(variant.method), rank, variant.name, variant.steered, values
+    return rank, variant.name, variant.steered, values
 
 
 def _rows(runs: Sequence[Run], variants: dict[Run, Variant], warnings: list[str]) -> list[Row]:
@@ -182,7 +181,7 @@ def _named(rows: Sequence[Row], baseline: str) -> Row | None:
 
 def _score_resets(rows: Sequence[Row], warnings: list[str]) -> None:
     for row in rows:
-        detects = is_datta(row.variant.method) or "detector" in dict(row.variant.settings)
+        detects = row.runs[0].spec.resets == "on shifts" or "detector" in dict(row.variant.settings)
         if detects or any(run.summary.resets for run in row.runs):
             try:
                 row.resets = score_resets(row.runs)

@@ -3,14 +3,13 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import PurePath
 from typing import Any
 
 from datta_engine.comparison.runs import Run
 from datta_engine.record.protocol import plain
 from datta_engine.spec.presets import PRESETS, preset_values
-from datta_engine.spec.registry import METHODS, is_datta, short_name
+from datta_engine.spec.registry import METHODS, short_name, unread_settings
 from datta_engine.spec.settings import MethodSettings
 
 SWITCHES = {"detector": "paper", "sensitivity": 1.0, "label_filter": False}
@@ -21,8 +20,7 @@ EXECUTION = ("precision", "backend")
 _FIELDS = MethodSettings.model_fields
 _DEFAULTS = {name: field.default for name, field in _FIELDS.items()} | SWITCHES
 _DEFAULTS |= {"source_data": None, "source_samples": None}
-_NOT_OF_A_VARIANT = ("method", "continual", "seed", "batch_size", "options")
-_UNTRAINED = ("source", "ttbn", "lame")
+_NOT_OF_A_VARIANT = ("method", "continual", "seed", "batch_size", "options", "revision")
 _PATHS = ("source_data", "source_stats")
 
 
@@ -45,16 +43,17 @@ class Variant:
 
 def preset(run: Run, method: str | None = None) -> dict[str, Any]:
     """What the run's method, or another, would have been given had the user said nothing."""
-    config, method = run.config, run.method if method is None else method
+    config, spec = run.config, run.spec if method is None else METHODS[method]
     if config["dataset"] not in PRESETS:
         return _DEFAULTS
-    return _DEFAULTS | preset_values(config["dataset"], method, config["continual"], config.get("model", ""))
+    return _DEFAULTS | preset_values(config["dataset"], spec, config["continual"], config.get("model", ""))
 
 
 def method_settings(run: Run) -> dict[str, Any]:
     """The settings that the run's method reads."""
     defaults = preset(run)
-    values = {name: run.config.get(name, defaults[name]) for name in _read_by(run.method)}
+    unread = {*_NOT_OF_A_VARIANT, *unread_settings(run.spec)}
+    values = {name: run.config.get(name, defaults[name]) for name in _DEFAULTS if name not in unread}
     return values | {f"options.{name}": value for name, value in run.config.get("options", {}).items()}
 
 
@@ -62,23 +61,6 @@ def departures(run: Run) -> set[str]:
     """The settings in which a run left its preset."""
     defaults = preset(run)
     return {name for name, value in method_settings(run).items() if value != defaults.get(name)}
-
-
-@cache
-def _read_by(method: str) -> list[str]:
-    names = [name for name in _DEFAULTS if name not in _NOT_OF_A_VARIANT]
-    if method not in METHODS:
-        return names
-    unread = ("lr", "optimizer", "source_data", "source_samples") if method in _UNTRAINED else ()
-    family = "datta" if is_datta(method) else method.replace("-", "")
-    return [name for name in names if name not in unread and family in (_owners(name) or {family})]
-
-
-def _owners(name: str) -> set[str]:
-    """The methods with which a setting's help begins, as in `EATA, ETA: ...`. None for a general setting."""
-    description = _FIELDS[name].description if name in _FIELDS and name not in SWITCHES else None
-    named = set((description or "").partition(":")[0].lower().replace("-", "").split(", "))
-    return named if named <= {method.replace("-", "") for method in METHODS} else set()
 
 
 def name_variants(runs: Sequence[Run], batch_sizes: dict[Run, int]) -> dict[Run, Variant]:

@@ -1,7 +1,11 @@
 """The error for input that the user can mend, and the pieces of its messages."""
 
 import difflib
+import traceback
 from collections.abc import Iterable, Sequence
+
+USER_CODE = "__datta_user_code__"
+"""A global of this name marks the module of a user's model or method."""
 
 
 class InputError(ValueError):
@@ -9,18 +13,20 @@ class InputError(ValueError):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence offering the known word nearest to `word`, with a leading space, or nothing."""
+    """Return ` Did you mean X?` for the known word nearest to `word`, or nothing if none is near."""
     nearest = difflib.get_close_matches(word, list(known), n=1)
     return f" Did you mean {nearest[0]}?" if nearest else ""
 
 
 def some(names: Sequence[str], limit: int = 5) -> str:
-    """The first few names, and how many follow."""
+    """Return the first few names, and how many follow."""
     rest = len(names) - limit
     return ", ".join(names[:limit]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def describe(error: BaseException) -> str:
-    """An exception's type and the first line of its text."""
+    """Return an exception's type, the first line of its text, and the last line of the user's code that it passed."""
     first_line = str(error).strip().partition("\n")[0]
-    return f"{type(error).__name__}: {first_line}" if first_line else type(error).__name__
+    text = f"{type(error).__name__}: {first_line}" if first_line else type(error).__name__
+    frames = [entry for entry in traceback.walk_tb(error.__traceback__) if USER_CODE in entry[0].f_globals]
+    return f"{text}, at line {frames[-1][1]} of {frames[-1][0].f_code.co_filename}" if frames else text

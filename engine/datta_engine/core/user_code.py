@@ -3,9 +3,10 @@
 import importlib.util
 import os
 import sys
+from importlib.metadata import EntryPoint
 from pathlib import Path
 
-from datta_engine.core.errors import InputError, describe, suggest
+from datta_engine.core.errors import USER_CODE, InputError, describe, suggest
 
 
 def import_file(path: Path, name: str) -> object:
@@ -14,6 +15,7 @@ def import_file(path: Path, name: str) -> object:
     if not os.path.isfile(path) or not spec or not spec.loader:  # noqa: PTH113 (Path's raises on too long a name)
         raise InputError(f"There is no Python file {path}. Check the path in FILE.py:{name or 'NAME'}.")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    setattr(module, USER_CODE, True)
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))  # so that it can import its neighbours
     try:
@@ -23,3 +25,11 @@ def import_file(path: Path, name: str) -> object:
     if not hasattr(module, name):
         raise InputError(f"{path} defines no {name!r}.{suggest(name, vars(module))}")
     return getattr(module, name)
+
+
+def load_entry_point(point: EntryPoint) -> object:
+    """Import what another package's entry point names."""
+    found = point.load()
+    if module := sys.modules.get(getattr(found, "__module__", "")):
+        setattr(module, USER_CODE, True)
+    return found

@@ -11,6 +11,7 @@ from datta_engine.data.base import Dataset
 from datta_engine.data.folder import natural, plain
 from datta_engine.data.imagenet import imagenet_classes
 from datta_engine.data.images import FileDomain
+from datta_engine.data.stream import Stream
 
 _IMAGENET = 1000
 
@@ -54,19 +55,19 @@ def map_classes(
     )
 
 
-def outputs_of(folders: Sequence[str], dataset: Dataset) -> list[int]:
+def outputs_of(folders: Sequence[str], stream: Stream) -> list[int]:
     """The output of each of the sorted class `folders` of source images, or -1 for one that a mask leaves out."""
-    imagenet = dataset.mask is not None or dataset.class_of_output is not None
+    imagenet = stream.mask is not None or stream.class_of_output is not None
     try:
-        if not imagenet and {*map(plain, folders)} <= {*map(plain, dataset.classes)}:
-            return _by_list(folders, dataset.classes)
-        outputs = map_classes(folders, None, _IMAGENET if imagenet else len(dataset.classes))[0]
+        if not imagenet and {*map(plain, folders)} <= {*map(plain, stream.classes)}:
+            return _by_list(folders, stream.classes)
+        outputs = map_classes(folders, None, _IMAGENET if imagenet else len(stream.classes))[0]
     except InputError:
         raise InputError(
             f"This method needs labels, and the folders in --source-data ({some(folders, 3)}) are not the run's "
             "classes. Give one folder a class, named by its wnid or by its name."
         ) from None
-    kept = {} if dataset.mask is None else {output: place for place, output in enumerate(dataset.mask.tolist())}
+    kept = {} if stream.mask is None else {output: place for place, output in enumerate(stream.mask.tolist())}
     return [kept.get(output, -1) for output in outputs] if kept else outputs
 
 

@@ -56,7 +56,7 @@ def _open(settings: Settings, progress: Progress) -> Dataset:
             return open_masked(settings)
         case "imagenet-d":
             return open_imagenet_d(settings, progress)
-        case "folder":
+        case _:
             return open_folder(settings, progress)
 
 

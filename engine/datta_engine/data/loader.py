@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from datta_engine.core.errors import InputError
-from datta_engine.data.stream import Part, Stream
+from datta_engine.data.batching import Part
 from datta_engine.record.thumbnails import pack_thumbnails
 from datta_engine.spec.settings import Settings
 
@@ -31,15 +31,14 @@ def to_input(pixels: Tensor, device: torch.device) -> Tensor:
 
 
 def load_batches(
-    stream: Stream, device: torch.device, settings: Settings, first: int = 0
+    parts: list[Part], side: int, device: torch.device, settings: Settings
 ) -> Generator[Loaded, None, None]:
-    """Yield each batch from the `first` on. Workers read ahead, across domain boundaries too."""
-    parts = stream.parts[first:]
-    workers = min(_workers(stream.side, device, settings), len(parts))
+    """Yield the images of each part. Workers read ahead, across domain boundaries too."""
+    workers = min(_workers(side, device, settings), len(parts))
     pinned = bool(workers) and device.type == "cuda" and settings.backend == "fast"
     with ExitStack() as stack:
         if workers:
-            ring = _Ring(parts, stream.side, workers, settings.thumbnails)
+            ring = _Ring(parts, side, workers, settings.thumbnails)
             batches = _from_workers(ring, workers, device if pinned else None, stack)
         else:
             batches = (_read(part, settings.thumbnails) for part in parts)

@@ -11,10 +11,11 @@ import numpy as np
 from datta_engine.core.bundled import DEMO_FOLDER
 from datta_engine.core.errors import InputError
 from datta_engine.data import demo
-from datta_engine.data.base import Dataset, Domain, Indices, MemoryDomain, Pixels
+from datta_engine.data.base import Domain, Indices, MemoryDomain, Pixels
 from datta_engine.data.class_maps import outputs_of
 from datta_engine.data.clean_cifar import find_clean_cifar
 from datta_engine.data.images import FileDomain, find_images
+from datta_engine.data.stream import Stream
 from datta_engine.spec.presets import PRESETS
 from datta_engine.spec.settings import Settings
 
@@ -33,12 +34,12 @@ class SourceImages:
     def batches(self, size: int) -> Iterator[Pixels]:
         return (self.domain.read(self.chosen[start : start + size]) for start in range(0, len(self), size))
 
-    def labelled(self, dataset: Dataset) -> tuple[Indices, Indices]:
+    def labelled(self, stream: Stream) -> tuple[Indices, Indices]:
         """The chosen images of the run's classes, and the output that each should get. Folders name the classes."""
         if not isinstance(self.domain, FileDomain):
             return self.chosen, self.domain.labels[self.chosen]
         folders, places = np.unique([self.domain.path(index).parent.name for index in self.chosen], return_inverse=True)
-        labels = np.array(outputs_of(folders.tolist(), dataset))[places]
+        labels = np.array(outputs_of(folders.tolist(), stream))[places]
         return self.chosen[labels >= 0], labels[labels >= 0]
 
 

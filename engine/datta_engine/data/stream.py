@@ -1,63 +1,110 @@
-"""Cuts domains into the batches of one experiment."""
+"""`Stream`: where a run's batches come from. `data/streams.py` lists the kinds."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from typing import Any
 
-import numpy as np
+import torch
+from torch import Tensor
 
-from datta_engine.core.errors import InputError
-from datta_engine.data.base import Dataset, Domain, Indices
-from datta_engine.data.orders import stream_order
-from datta_engine.data.schedules import Visit, mixed, uneven
+from datta_engine.core.notes import Notes
+from datta_engine.core.preprocessing import Preprocessing
+from datta_engine.core.progress import Progress
+from datta_engine.data.base import Indices
 from datta_engine.record.events import DomainPlan
 from datta_engine.spec.settings import Settings
 
+Position = dict[str, Any]
+"""A place between two batches, as plain data. It goes into the checkpoint."""
 
-@dataclass(frozen=True, slots=True)
-class Part:
-    """The images of one batch. It never spans two domains."""
 
-    domain: Domain
-    indices: Indices
-    opens_domain: bool
+@dataclass
+class StreamBatch:
+    """The images of one batch, and what the record says about them. Only the images reach a method."""
+
+    images: Tensor
+    """RGB in [0, 1], shaped (count, 3, side, side), on the run's device."""
+    ids: list[str | int] | None
+    """Each image's file name, or its number in its array or video."""
+    labels: list[int] | None
+    domain: str
+    opens_domain: bool = False
+    """It is the first batch after a known domain boundary."""
+    follows_itself: bool = False
+    """That boundary lies between two visits to one domain, so it is no shift."""
+    thumbnails: bytes = b""
+    fields: dict[str, Any] = field(default_factory=dict)
+    """What the stream adds to the batch's event, by the names of its fields."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences for the user about this batch."""
+
+
+@dataclass(frozen=True)
+class ModelInput:
+    """What a stream needs to know about the model."""
+
+    side: int | None
+    """The input size that the weights were made for, if that is known."""
+    preprocessing: Preprocessing | None
+    """How the model's library prepares a photograph, if that is known."""
+    classes: list[str] | None
+    """The name of each output, if the model brings them."""
+    count_outputs: Callable[[int], int]
+    """Runs the model on blank images of the given side, and returns its number of logits."""
+
+
+class Stream(ABC):
+    """A source of batches. It is opened before the model is loaded, so that bad input is refused early."""
+
+    plan: list[DomainPlan] | None = None
+    """The domains and their lengths, or None if the length is not known."""
+    classes: list[str]
+    side: int
+    labelled = True
+    boundaries_known = True
+    """If not, the images may change domain anywhere, and no reset can be called a false alarm."""
+    generated = False
+    """The images are from `data corrupt`."""
+    mask: Indices | None = None
+    """The only outputs of an ImageNet model that count, before any softmax."""
+    class_of_output: Indices | None = None
+    """Maps outputs to classes where the model's are finer than the stream's."""
+
+    @classmethod
+    @abstractmethod
+    def handles(cls, settings: Settings) -> bool:
+        """Return whether these settings ask for this kind of stream."""
+
+    def __init__(self, settings: Settings, notes: Notes, progress: Progress) -> None:
+        self.settings, self.notes, self.progress = settings, notes, progress
+
+    @abstractmethod
+    def fit(self, model: ModelInput) -> None:
+        """Set `side`, `classes` and `plan` for this model, and put what that decides into `settings`."""
+
+    @abstractmethod
+    def batches(self, device: torch.device) -> Generator[StreamBatch, None, None]:
+        """Yield the batches from `position` on."""
 
     @property
-    def labels(self) -> Indices:
-        return self.domain.labels[self.indices]
+    @abstractmethod
+    def position(self) -> Position:
+        """The place after the batch that was yielded last."""
 
+    @abstractmethod
+    def seek(self, position: Position) -> None:
+        """Go to a place that an earlier run reported. This is called before `batches`."""
 
-def check_samples(dataset: Dataset, samples: int | None) -> None:
-    smallest = min(dataset.domains, key=lambda domain: len(domain.labels))
-    if (samples or 0) > len(smallest.labels):
-        raise InputError(
-            f"--samples asks for {samples} images a domain, but {smallest.name} has "
-            f"{len(smallest.labels)}. Ask for at most that many, or leave it out to take all."
-        )
+    @abstractmethod
+    def digests(self) -> dict[str, str]:
+        """Return {label: SHA-256} for what it reads. `--resume` names the label if that content has changed."""
 
+    @property
+    def largest_batch(self) -> int:
+        return self.settings.batch_size
 
-class Stream:
-    def __init__(self, dataset: Dataset, settings: Settings) -> None:
-        self.dataset, self.side = dataset, dataset.side
-        visits = _visits(dataset, settings)
-        if settings.schedule == "uneven":
-            visits = uneven(visits, settings.seed)
-        self.used = visits
-        """The data set's domains, each with the images that are taken from it."""
-        self.parts: list[Part] = []
-        self.plan: list[DomainPlan] = []
-        for domain, order in [mixed(visits, settings)] if settings.schedule == "mixed" else visits:
-            starts = range(0, len(order), settings.batch_size)
-            self.parts += [Part(domain, order[start : start + settings.batch_size], start == 0) for start in starts]
-            self.plan.append(DomainPlan(domain.name, len(order), len(starts)))
-        self.parts *= settings.rounds
-        self.plan *= settings.rounds
-
-
-def _visits(dataset: Dataset, settings: Settings) -> list[Visit]:
-    visits = []
-    ordered = order = np.empty(0, np.int64)
-    for domain in dataset.domains:
-        if not np.array_equal(domain.labels, ordered):  # equal labels get an equal order, so compute it once
-            ordered, samples = domain.labels, settings.samples or len(domain.labels)
-            order = stream_order(ordered, settings.order, samples, settings.delta, settings.seed)
-        visits.append(Visit(domain, order))
-    return visits
+    @property
+    def images(self) -> int | None:
+        """How many images it has in all, if that is known."""
+        return None if self.plan is None else sum(domain.samples for domain in self.plan)

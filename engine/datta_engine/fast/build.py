@@ -12,8 +12,11 @@ from datta_engine.fast.kernels import Unsupported, kernels_for
 from datta_engine.fast.methods import FAST_METHODS, FastMethod
 from datta_engine.fast.rewrite import fuse, with_fast_layers
 from datta_engine.fast.state import FlatState
-from datta_engine.nn.layers import BATCH_NORMS, forward_order
+from datta_engine.nn.layers import NORM_KINDS
+from datta_engine.nn.moments import forward_order
+from datta_engine.nn.network import Network
 from datta_engine.nn.targets import Targets, derive_targets
+from datta_engine.spec.declaration import MethodSpec
 from datta_engine.spec.settings import MethodSettings
 
 _TOLERANCE = {"fp32": 1e-2, "bf16": 0.3}
@@ -21,31 +24,37 @@ _TOLERANCE = {"fp32": 1e-2, "bf16": 0.3}
 
 
 def build_fast(
-    model: nn.Module, settings: MethodSettings, targets: Targets | None, example: Tensor, notify: Callable[[str], None]
+    network: Network,
+    spec: MethodSpec,
+    settings: MethodSettings,
+    targets: Targets | None,
+    example: Tensor,
+    notify: Callable[[str], None],
 ) -> FastMethod:
-    """`example` has the shape of the batches to come. `model` is left as it is. Raises `Unsupported`."""
-    _check_kinds(model, settings, example)
+    """`example` has the shape of the batches to come. `network` is left as it is. Raises `Unsupported`."""
+    model = network.module
+    _check_kinds(network, spec, settings, example)
     kernels, on_gpu = kernels_for(example.device), example.device.type == "cuda"
     shape = len(example) if on_gpu else 2, *example.shape[1:]
     probe = torch.rand(shape, generator=torch.Generator().manual_seed(0)).to(example.device)
-    norms = forward_order(model, probe[:2])
+    norms = forward_order(network, probe[:2])
     if len(set(norms)) < len(norms):
         raise Unsupported("the model calls a BatchNorm layer twice")
-    if settings.method == "datta":
+    if spec.targets:
         targets = targets or derive_targets(norms)
         targets.check(norms)
     with torch.no_grad(), true_fp32():
-        expected = model.eval()(probe.clone())
+        expected = network(probe.clone())
 
     def attempt(traced: bool) -> FastMethod:
         state = FlatState(norms, kernels, DTYPES[settings.precision], settings)
-        network, layers = with_fast_layers(model, norms, state)
+        rewritten, layers = with_fast_layers(model, norms, state)
         # A traced model has no branches on its data, so it is safe to capture.
         graphs = Graphs(on_gpu and traced)
         method = FAST_METHODS[settings.method](
-            fuse(network) if traced else network, settings, targets, state, layers, graphs
+            fuse(rewritten) if traced else rewritten, settings, targets, state, layers, graphs, network.architecture
         )
-        _verify(method, probe.clone(), expected)
+        _verify(method, spec.trains, probe.clone(), expected)
         method.warm_up(probe)
         return method
 
@@ -64,21 +73,24 @@ def build_fast(
     raise Unsupported(f"the model does not run on its layers ({causes[-1]})")
 
 
-def _check_kinds(model: nn.Module, settings: MethodSettings, example: Tensor) -> None:
-    if settings.method not in FAST_METHODS:
+def _check_kinds(network: Network, spec: MethodSpec, settings: MethodSettings, example: Tensor) -> None:
+    model = network.module
+    if not spec.fast:
         raise Unsupported(f"it has only {', '.join(FAST_METHODS)}")
     if settings.precision not in _TOLERANCE:
         raise Unsupported(f"it has no {settings.precision} form")
     if example.ndim != 4 or not any(isinstance(layer, nn.BatchNorm2d) for layer in model.modules()):
         raise Unsupported("the model has no BatchNorm2d layer")
-    adapted = {"datta": (nn.BatchNorm3d,), "ttbn": BATCH_NORMS, "tent": (*BATCH_NORMS, nn.GroupNorm, nn.LayerNorm)}
+    if not network.architecture.plain:
+        raise Unsupported("a BatchNorm layer has a hook, or the model reaches it past its registered children")
+    adapted = tuple(kind for name in spec.norms for kind in NORM_KINDS[name])
     for layer in model.modules():
-        if isinstance(layer, adapted.get(settings.method, ())) and not isinstance(layer, nn.BatchNorm2d):
+        if isinstance(layer, adapted) and not isinstance(layer, nn.BatchNorm2d | nn.SyncBatchNorm):
             raise Unsupported(f"it cannot adapt {type(layer).__name__} layers")
 
 
-def _verify(method: FastMethod, probe: Tensor, expected: Tensor) -> None:
-    trains, tables = method.settings.method in ("datta", "tent"), method.state.begin(len(probe))
+def _verify(method: FastMethod, trains: bool, probe: Tensor, expected: Tensor) -> None:
+    tables = method.state.begin(len(probe))
     tables.offset.zero_()
     tables.slope.zero_()
     tables.total.fill_(torch.nan)

@@ -10,16 +10,18 @@ from datta_engine.fast.layers import FusedNorm
 from datta_engine.fast.state import FlatState
 from datta_engine.methods.base import Method
 from datta_engine.methods.datta import DATTA, confident_entropy
+from datta_engine.nn.context import Context
 from datta_engine.nn.losses import entropy
+from datta_engine.nn.network import Architecture
 from datta_engine.nn.step import Readback, Step
 from datta_engine.nn.targets import Targets
 from datta_engine.spec.settings import MethodSettings
 
 
 class FastMethod(Method):
-    _constants = (*Method._constants, "model", "layers", "graphs", "_goal_mean", "_goal_var", "_weight", "_layer_of")
-    _constants += ("_geometry",)
     """All that changes is in `state`. The rest must stay where it is, since CUDA graphs hold its addresses."""
+
+    saved = {"state": "state"}
 
     def __init__(
         self,
@@ -29,12 +31,13 @@ class FastMethod(Method):
         state: FlatState,
         layers: Sequence[FusedNorm],
         graphs: Graphs,
+        architecture: Architecture,
     ) -> None:
         self.state, self.layers, self.graphs = state, layers, graphs
-        super().__init__(model, settings, targets, state.eps.device)
+        super().__init__(model, settings, targets, state.eps.device, Context(architecture=architecture))
 
     def compute(self, images: Tensor) -> Readback:
-        """The whole step, with no word from the device, so that it can be a CUDA graph."""
+        """Do the whole step without reading anything back from the device, so that it can be a CUDA graph."""
         raise NotImplementedError
 
     def adapt(self, images: Tensor) -> Step:
@@ -98,6 +101,7 @@ class FastDATTA(FastMethod, DATTA):
     affine in x, and the backward kernel adds it to the gradient that comes from the layers above.
     """
 
+    saved = {"state": "state", "detector": "detector", "fresh": "fresh"}
     adapt, reset = DATTA.adapt, DATTA.reset
 
     def configure_layers(self) -> None:
@@ -138,7 +142,7 @@ class FastDATTA(FastMethod, DATTA):
         return Readback.of(logits, da_loss=da_loss, em_loss=em_loss, layer_losses=layer_losses)
 
     def _positions(self) -> tuple[Tensor, Tensor]:
-        """For each channel, one over its number of positions, and whether it has more than one."""
+        """Return, for each channel, one over its number of positions, and whether it has more than one."""
         key = tuple(layer.positions for layer in self.layers)
         if key not in self._geometry:
             positions = self.state.per_channel(key)

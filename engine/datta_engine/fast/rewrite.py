@@ -1,6 +1,5 @@
 """Rebuilds a model from the fast layers, and fuses each normalization with the sum and the ReLU that follow it."""
 
-import copy
 import operator
 from collections.abc import Sequence
 from itertools import accumulate
@@ -11,15 +10,15 @@ from torch import fx, nn
 
 from datta_engine.fast.layers import Float32Linear, FrozenConv, FusedNorm
 from datta_engine.fast.state import FlatState
-from datta_engine.nn.layers import Norm
+from datta_engine.nn.layers import Norm, clone
 
 _RELUS = F.relu, torch.relu, torch.relu_, "relu", "relu_"
 _ADDS = operator.add, torch.add, "add"
 
 
 def with_fast_layers(model: nn.Module, norms: Sequence[Norm], state: FlatState) -> tuple[nn.Module, list[FusedNorm]]:
-    """A copy of the model in which `norms`, named as `forward_order` names them, use their parts of `state`."""
-    model = copy.deepcopy(model).eval().requires_grad_(False)
+    """Return a copy of the model in which `norms`, named as `forward_order` names them, use their parts of `state`."""
+    model = clone(model).eval().requires_grad_(False)
     edges = [0, *accumulate(norm.channels for norm in norms)]
     fused = [FusedNorm(state, slice(*edges[n : n + 2])) for n in range(len(norms))]
     new: dict[nn.Module, nn.Module] = {
@@ -43,7 +42,7 @@ class _Tracer(fx.Tracer):
 
 
 def fuse(model: nn.Module) -> nn.Module:
-    """The model as a graph with its sums and ReLUs inside the layers. Raises if torch.fx cannot trace it."""
+    """Return the model as a graph with its sums and ReLUs inside the layers. Raises if torch.fx cannot trace it."""
     graph = _Tracer().trace(model)
 
     def module_of(node: fx.Node | None) -> nn.Module | None:

@@ -10,6 +10,7 @@ from torch.optim.sgd import sgd
 
 from datta_engine.fast.kernels import Kernels, Unsupported
 from datta_engine.nn.layers import Norm
+from datta_engine.nn.state import State, Stateful
 from datta_engine.spec.settings import MethodSettings
 
 
@@ -24,8 +25,18 @@ class Tables(NamedTuple):
     moment: Tensor
 
 
-class FlatState:
+class FlatState(Stateful):
     """Its vectors are changed in place only, since CUDA graphs hold their addresses."""
+
+    saved = {
+        "parameters": "parameters",
+        "centre": "centre",
+        "inverse_std": "inverse_std",
+        "scale": "scale",
+        "shift": "shift",
+        "averages": "_averages",
+        "steps": "_steps",
+    }
 
     def __init__(self, layers: Sequence[Norm], kernels: Kernels, dtype: torch.dtype, settings: MethodSettings) -> None:
         def joined(name: str) -> Tensor:
@@ -96,13 +107,9 @@ class FlatState:
             sgd([self.parameters], [gradient], [first], momentum=0.9, dampening=0, nesterov=nesterov, **common)  # type: ignore[arg-type]
         self.refresh()
 
-    def state_dict(self) -> dict[str, Tensor]:
-        names = "parameters", "centre", "inverse_std", "scale", "shift", "_averages", "_steps"
-        return {name: getattr(self, name) for name in names}
-
-    def load_state_dict(self, saved: dict[str, Tensor]) -> None:
-        for name, vector in self.state_dict().items():
-            vector.copy_(saved[name])
+    def set_state(self, state: State, device: torch.device) -> None:
+        for name, attribute in self.saved.items():
+            getattr(self, attribute).copy_(state[name])
 
     def reset(self) -> None:
         self.parameters.copy_(self._initial)

@@ -1,3 +1,3 @@
-"""The adaptation methods, one to a file, behind the interface in `base`. `registry` lists them."""
+"""The adaptation methods, one file each, behind the interface in `base`. `spec/methods/` declares them."""
 
 from datta_engine.methods.base import Method as Method

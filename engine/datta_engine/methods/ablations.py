@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 
 from datta_engine.methods.datta import DATTA
-from datta_engine.nn.layers import MixedNorm, Moments, affine_parameters
+from datta_engine.nn.layers import affine_parameters
+from datta_engine.nn.moments import MixedNorm, Moments
 from datta_engine.nn.step import Step
 
 _BLOCK = (nn.Conv2d, nn.Conv3d, MixedNorm)
@@ -19,7 +20,7 @@ class VariantA(DATTA):
 
     def trained_parameters(self) -> list[nn.Parameter]:
         self._chosen: list[bool] = []
-        """Whether each of these is trained. Only a pass shows the order in which the layers are called."""
+        """Whether each of the trainer's parameters is trained. That depends on the order of the layers in a pass."""
         return affine_parameters(self.model, _BLOCK)
 
     def measure(self, images: Tensor) -> Step:
@@ -35,7 +36,7 @@ class VariantA(DATTA):
 
     @torch.no_grad()
     def _calls(self, images: Tensor) -> list[nn.Module]:
-        """The blocks' layers in forward order. A convolution after the last BatchNorm belongs to the classifier."""
+        """Return the blocks' layers in forward order. A convolution after the last BatchNorm is the classifier's."""
         calls: list[nn.Module] = []
         layers = (layer for layer in self.model.modules() if isinstance(layer, _BLOCK))
         hooks = [layer.register_forward_pre_hook(lambda layer, _: calls.append(layer)) for layer in layers]
@@ -58,7 +59,7 @@ class VariantB(VariantA):
 
 
 class AffineBefore(MixedNorm):
-    """A per-channel affine layer and then the frozen BatchNorm, computed as one, which half precision cannot round."""
+    """A per-channel affine layer and then the frozen BatchNorm. They are one step, so half precision loses nothing."""
 
     def __init__(self, layer: BatchNorm, alpha: float, moments: list[Moments], device: torch.device) -> None:
         super().__init__(layer, alpha, moments)
@@ -72,7 +73,7 @@ class AffineBefore(MixedNorm):
 
 
 class AffineAfter(AffineBefore):
-    """The same two in the other order. The DA loss sees the affine layer's output."""
+    """The frozen BatchNorm and then a per-channel affine layer. The DA loss sees the affine layer's output."""
 
     def affine(self, mean: Tensor, var: Tensor) -> tuple[Tensor, Tensor]:
         scale, shift = self.scale_and_shift()
@@ -93,6 +94,6 @@ class VariantC(DATTA):
 
 
 class VariantD(VariantC):
-    """Trains one after each frozen BatchNorm."""
+    """Trains an extra per-channel affine layer after each frozen BatchNorm."""
 
     kind = AffineAfter

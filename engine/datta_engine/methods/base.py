@@ -1,36 +1,54 @@
 """The interface of every method. A method sees images only: never a label or a domain's name."""
 
-import copy
 from abc import ABC, abstractmethod
-from typing import Literal
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from datta_engine.core.devices import DTYPES, device_of, true_fp32
-from datta_engine.nn.context import Context
+from datta_engine.core.devices import device_of, true_fp32
+from datta_engine.core.errors import InputError
+from datta_engine.nn.context import Context, SourceData
+from datta_engine.nn.layers import clone
+from datta_engine.nn.network import Network
+from datta_engine.nn.state import Stateful
 from datta_engine.nn.step import Step
 from datta_engine.nn.targets import Targets
-from datta_engine.spec.settings import MethodSettings
+from datta_engine.spec.common import CommonSettings
+
+Value = TypeVar("Value")
 
 
-class Method(ABC):
+class _Derived(Generic[Value]):
+    """A property that a plug-in may assign to. Plug-ins that are older than its name may use that name themselves."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, method: Any, owner: type | None = None) -> Value:
+        return self if method is None else self._compute(method)  # type: ignore[return-value]
+
+
+class Method(Stateful, ABC):
     """A test-time adaptation method. Subclasses define `adapt`, and set up what it needs in `configure`.
 
     Attributes:
-        model: The method's own copy of the network, in inference mode, with no parameter requiring a gradient.
-        settings: Such as `lr`, and the `options` for a method of your own.
+        model: The method's own copy of the classifier, in inference mode, with no parameter requiring a gradient.
+        network: A view of `model` that gives its logits, features, head and norm layers.
+        settings: Such as `lr`, and the method's own.
+        source_data: Clean source images, if the method's `MethodSpec` asks for them.
         device: Where the model and the images are.
         rng: A generator on the CPU, seeded anew at each reset.
     """
 
     _constants: tuple[str, ...] = ("settings", "targets", "context", "device", "_prepared")
-    """The attributes that a checkpoint leaves out."""
+    """A plug-in's checkpoint holds all its attributes but these. Our own methods list their state in `saved`."""
 
     def __init__(
         self,
         model: nn.Module,
-        settings: MethodSettings,
+        settings: CommonSettings,
         targets: Targets | None = None,
         device: torch.device | None = None,
         context: Context | None = None,
@@ -41,19 +59,24 @@ class Method(ABC):
         self.rng = torch.Generator().manual_seed(settings.seed)
         with torch.enable_grad(), true_fp32():
             self.prepare()
-        self._prepared = copy.deepcopy(self.model) if type(self).reset is Method.reset else None
+        self._prepared = clone(self.model) if type(self).reset is Method.reset else None
         self._begin()
 
-    @classmethod
-    def needs(cls, settings: MethodSettings) -> Literal["images", "labelled images"] | None:
-        """What it must find in `context.source`."""
-        return None
+    @_Derived
+    def network(self) -> Network:
+        return Network(self.model, self.context.architecture, self.settings.precision)
 
-    def prepare(self) -> None:  # noqa: B027
-        """Work that is done once and outlives resets. What it does to the model is kept."""
+    @_Derived
+    def source_data(self) -> SourceData:
+        if self.context.source is None:
+            raise InputError(f"{type(self).__name__} reads source_data. Give it spec = MethodSpec(source='images').")
+        return self.context.source
 
-    def configure(self) -> None:  # noqa: B027
-        """Set up the model and the method's state. Called before the first batch, and at each reset."""
+    def prepare(self) -> None:
+        """Do the work that is needed once and outlives resets. What it does to the model is kept."""
+
+    def configure(self) -> None:
+        """Set up the model and the method's state. It is called before the first batch, and at each reset."""
 
     @abstractmethod
     def adapt(self, images: Tensor) -> Step:
@@ -61,7 +84,7 @@ class Method(ABC):
 
     def reset(self) -> None:
         """Return to the state before the first batch, by configuring a fresh copy of the model."""
-        self.model = copy.deepcopy(self.model if self._prepared is None else self._prepared)
+        self.model = clone(self.model if self._prepared is None else self._prepared)
         self._begin()
 
     def _begin(self) -> None:
@@ -69,15 +92,15 @@ class Method(ABC):
         self.configure()
 
     def set_tau(self, tau: float) -> None:
+        """Give the method's shift detector a new threshold."""
         raise NotImplementedError("This method has no shift detector.")
 
     def step(self, images: Tensor) -> Step:
+        """Call `adapt` with gradients on, whatever the caller has set."""
         with torch.enable_grad(), true_fp32():
             return self.adapt(images)
 
     def forward(self, images: Tensor, model: nn.Module | None = None) -> Tensor:
-        """The logits of the model, or of a copy such as a teacher, in float32, computed in the chosen precision."""
-        dtype = DTYPES[self.settings.precision]
-        with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False):
-            logits: Tensor = (self.model if model is None else model)(images)
-        return logits.float()
+        """Return the logits of the model, or of a copy of it such as a teacher."""
+        module = self.model if model is None else model
+        return Network(module, self.context.architecture, self.settings.precision)(images)

@@ -8,18 +8,20 @@ random, return to the source's.
 import torch
 from torch import Tensor
 
-from datta_engine.methods.teacher import MeanTeacher, frozen_copy
+from datta_engine.methods.teacher import MeanTeacher
 from datta_engine.nn.augment import augment, generator_on
-from datta_engine.nn.layers import use_batch_statistics
 from datta_engine.nn.losses import cross_entropy, symmetric_cross_entropy
 from datta_engine.nn.step import Step
 from datta_engine.nn.trainer import Trainer
+from datta_engine.spec.methods.cotta import CoTTASettings
 
 
 class CoTTA(MeanTeacher):
+    settings: CoTTASettings
+
     def configure(self) -> None:
-        use_batch_statistics(self.model)
-        self.anchor, self.teacher = frozen_copy(self.model), frozen_copy(self.model)
+        self.network.use_batch_statistics()
+        self.anchor, self.teacher = self.network.frozen_copy().module, self.network.frozen_copy().module
         self.trainer = Trainer(list(self.model.parameters()), self.settings)
 
     def adapt(self, images: Tensor) -> Step:
@@ -36,7 +38,7 @@ class CoTTA(MeanTeacher):
         return step
 
     def _mean_over_views(self, images: Tensor) -> Tensor:
-        """One pass a view, because each is normalized by its own statistics."""
+        """Each view takes a pass of its own, because each is normalized by its own statistics."""
         views = (augment(images, self.rng) for _ in range(self.settings.cotta_views))
         return torch.stack([self.forward(view, self.teacher) for view in views]).mean(0)
 

@@ -12,14 +12,19 @@ from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 
 from datta_engine.methods.base import Method
 from datta_engine.methods.detector import ShiftDetector
-from datta_engine.nn.layers import SPATIAL_NORMS, MixedNorm, Moments, affine_parameters, replace_norms
+from datta_engine.nn.layers import SPATIAL_NORMS, affine_parameters
 from datta_engine.nn.losses import entropy
+from datta_engine.nn.moments import MixedNorm, Moments
 from datta_engine.nn.step import Step
 from datta_engine.nn.targets import derive_targets
 from datta_engine.nn.trainer import Trainer
+from datta_engine.spec.methods.datta import DATTASettings
 
 
 class DATTA(Method):
+    settings: DATTASettings
+    saved = {"model": "model", "trainer": "trainer", "detector": "detector", "fresh": "fresh"}
+
     def configure(self) -> None:
         settings = self.settings
         detects = settings.continual and settings.detector == "paper"
@@ -57,7 +62,7 @@ class DATTA(Method):
 
     def configure_layers(self) -> None:
         self._moments: list[Moments] = []
-        self._layers = replace_norms(self.model, SPATIAL_NORMS, self.make_layer)
+        self._layers = self.network.replace_norms(SPATIAL_NORMS, self.make_layer)
         self._goals: list[tuple[Tensor, Tensor]] = []
         self.trainer = Trainer(self.trained_parameters(), self.settings)
 
@@ -94,7 +99,7 @@ class DATTA(Method):
         self.fresh = False
 
     def _layer_losses(self) -> Tensor:
-        """For each layer, the L1 distance of each image's mean and variance from the targets."""
+        """Return, for each layer, the L1 distance of each image's mean and variance from the targets."""
         if not self._goals:  # only a pass shows the order in which the layers are called
             called = [moments.layer for moments in self._moments]
             targets = self.targets or derive_targets(called)
@@ -109,6 +114,6 @@ class DATTA(Method):
 
 
 def confident_entropy(logits: Tensor, theta: float) -> Tensor:
-    """Equation 8: the mean entropy of the images whose top probability exceeds `theta`, or 0 if there is none."""
+    """Equation 8: return the mean entropy of the images whose top probability exceeds `theta`, or 0 for none."""
     confident = logits.softmax(1).amax(1) > theta
     return (entropy(logits) * confident).sum() / confident.sum().clamp(min=1)

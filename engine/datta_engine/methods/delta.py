@@ -13,13 +13,19 @@ from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 
 from datta_engine.methods.base import Method
 from datta_engine.methods.selection import kept_any, mean_over
-from datta_engine.nn.layers import SPATIAL_NORMS, Norm, affine_parameters, replace_norms
+from datta_engine.nn.layers import SPATIAL_NORMS, Norm, affine_parameters
 from datta_engine.nn.losses import entropy
+from datta_engine.nn.state import Stateful
 from datta_engine.nn.step import Step
 from datta_engine.nn.trainer import Trainer
+from datta_engine.spec.methods.delta import DELTASettings
 
 
-class Renorm(Norm):
+class Renorm(Norm, Stateful):
+    """Batch renormalization, with running statistics of the test stream."""
+
+    saved = {"running": "running"}
+
     def __init__(self, layer: BatchNorm, momentum: float) -> None:
         super().__init__(layer)
         self.momentum = momentum
@@ -45,9 +51,12 @@ class Renorm(Norm):
 
 
 class DELTA(Method):
+    settings: DELTASettings
+    saved = {"model": "model", "trainer": "trainer", "frequencies": "frequencies"}
+
     def configure(self) -> None:
         momentum = self.settings.delta_momentum
-        self.layers = replace_norms(self.model, SPATIAL_NORMS, lambda layer: Renorm(layer, momentum))
+        self.layers = self.network.replace_norms(SPATIAL_NORMS, lambda layer: Renorm(layer, momentum))
         self.trainer = Trainer(affine_parameters(self.model, (Renorm,)), self.settings)
         self.frequencies: Tensor | None = None
         """The running mean of the probabilities. Uniform when unset."""
@@ -83,7 +92,7 @@ class DELTA(Method):
             layer.running = None
 
     def _losses(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        """Each image's loss, and whether it counts."""
+        """Return each image's loss, and whether it counts."""
         if self.settings.delta_loss == "pseudo-label":
             return F.cross_entropy(logits, logits.argmax(1), reduction="none"), logits.softmax(1).amax(1) > 0.4
         entropies = entropy(logits)

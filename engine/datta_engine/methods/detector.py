@@ -4,6 +4,8 @@ from collections import deque
 from statistics import fmean
 from typing import NamedTuple
 
+from datta_engine.nn.state import Stateful
+
 
 class Reading(NamedTuple):
     fired: bool
@@ -13,8 +15,10 @@ class Reading(NamedTuple):
     """Batches, this one included, that the long window still needed. The detector fires only at 0."""
 
 
-class ShiftDetector:
+class ShiftDetector(Stateful):
     """Fires when the recent mean of a loss passes `tau` times its longer mean."""
+
+    saved = {"tau": "tau", "short": "_short", "long": "_long"}
 
     def __init__(self, tau: float, short_window: int, long_window: int) -> None:
         self.tau = tau

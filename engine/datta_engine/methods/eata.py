@@ -4,8 +4,6 @@ Each kept image's entropy is weighted by its confidence. A penalty holds the sca
 source data near their starting values. ETA is the form without that penalty, and needs no source images.
 """
 
-from typing import Literal
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -14,16 +12,20 @@ from torch.nn.utils import parameters_to_vector
 from datta_engine.core.errors import InputError
 from datta_engine.methods.base import Method
 from datta_engine.methods.selection import entropy_limit, kept_any, mean_over
-from datta_engine.nn.layers import use_batch_statistics
 from datta_engine.nn.losses import entropy
+from datta_engine.nn.network import Network
 from datta_engine.nn.step import Step
 from datta_engine.nn.trainer import Trainer
-from datta_engine.spec.settings import MethodSettings
+from datta_engine.spec.methods.eata import EATASettings, ETASettings
 
 
 class ETA(Method):
+    settings: ETASettings
+    saved = {"model": "model", "trainer": "trainer", "mean_output": "mean_output"}
+
     def prepare(self) -> None:
-        self.trainer = Trainer(use_batch_statistics(self.model), self.settings)
+        self.network.use_batch_statistics()
+        self.trainer = Trainer(self.network.affine_parameters(), self.settings)
 
     def configure(self) -> None:
         self.mean_output: Tensor | None = None
@@ -31,7 +33,11 @@ class ETA(Method):
 
     def adapt(self, images: Tensor) -> Step:
         logits = self.forward(images)
-        entropies, probabilities, limit = entropy(logits), logits.detach().softmax(1), entropy_limit(self, logits)
+        entropies, probabilities, limit = (
+            entropy(logits),
+            logits.detach().softmax(1),
+            entropy_limit(self.settings, self.context, logits),
+        )
         kept = entropies < limit
         if self.mean_output is not None:
             kept &= F.cosine_similarity(probabilities, self.mean_output[None]) < self.settings.eata_similarity
@@ -47,7 +53,7 @@ class ETA(Method):
         return step
 
     def penalties(self) -> dict[str, Tensor]:
-        """Further terms of the loss, by the names they are reported under."""
+        """Return further terms of the loss, by the names they are reported under."""
         return {}
 
     def reset(self) -> None:
@@ -56,9 +62,7 @@ class ETA(Method):
 
 
 class EATA(ETA):
-    @classmethod
-    def needs(cls, settings: MethodSettings) -> Literal["images"] | None:
-        return "images" if settings.eata_penalty else None
+    settings: EATASettings
 
     def prepare(self) -> None:
         super().prepare()
@@ -74,14 +78,14 @@ class EATA(ETA):
         return {"penalty": self.settings.eata_penalty * (self.fisher * drift.square()).sum()}
 
     def _fisher(self) -> Tensor:
-        """The mean square of the source batches' gradients, against the model's own labels."""
-        source, settings = self.context.source, self.settings
-        assert source
+        """Return the mean square of the source batches' gradients, against the model's own labels."""
+        source, settings = self.source_data, self.settings
+        in_fp32 = Network(self.model, self.context.architecture)  # fp16 gradients would underflow
         batches = list(source.shuffled(settings.batch_size, self.rng, settings.eata_images))
         total = torch.zeros_like(self.start)
         for done, indices in enumerate(batches):
             self.context.progress("Measuring EATA's Fisher weights on the source images", done, len(batches))
-            logits = self.model(source.read(indices))  # in fp32 always, since fp16 gradients would underflow
+            logits = in_fp32(source.read(indices))
             loss = F.cross_entropy(logits, logits.argmax(1))
             gradients = torch.autograd.grad(loss, self.trainer.parameters, materialize_grads=True)
             total += parameters_to_vector(gradients).square()

@@ -10,16 +10,18 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from datta_engine.methods.base import Method
-from datta_engine.nn.features import with_features
 from datta_engine.nn.step import Step
+from datta_engine.spec.methods.lame import LAMESettings
 
 _MOST_ROUNDS = 100
 
 
 class LAME(Method):
+    settings: LAMESettings
+
     @torch.no_grad()
     def adapt(self, images: Tensor) -> Step:
-        features, logits, _ = with_features(self.model, lambda: self.forward(images))
+        features, logits = self.network.with_features(images)
         with torch.autocast(self.device.type, enabled=False):
             unit = F.normalize(features)
             distances = torch.cdist(unit, unit, compute_mode="donot_use_mm_for_euclid_dist")  # keeps the zeros exact

@@ -14,9 +14,10 @@ from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 from datta_engine.core.errors import InputError
 from datta_engine.methods.base import Method
 from datta_engine.nn import augmix
-from datta_engine.nn.layers import SPATIAL_NORMS, Norm, replace_norms
+from datta_engine.nn.layers import SPATIAL_NORMS, Norm
 from datta_engine.nn.losses import entropy
 from datta_engine.nn.step import Step
+from datta_engine.spec.methods.memo import MEMOSettings
 
 
 class BlendedNorm(Norm):
@@ -37,14 +38,16 @@ class BlendedNorm(Norm):
 
 
 def marginal_entropy(logits: Tensor) -> Tensor:
-    """The entropy of the rows' mean softmax."""
+    """Return the entropy of the rows' mean softmax."""
     return entropy(logits.log_softmax(1).logsumexp(0, keepdim=True))[0]
 
 
 class MEMO(Method):
+    settings: MEMOSettings
+    saved = {"rng": "rng"}
+
     def configure(self) -> None:
-        if any(isinstance(layer, SPATIAL_NORMS) for layer in self.model.modules()):
-            replace_norms(self.model, SPATIAL_NORMS, lambda layer: BlendedNorm(layer, self.settings.memo_share))
+        self.network.replace_norms(SPATIAL_NORMS, lambda layer: BlendedNorm(layer, self.settings.memo_share))
         self.weights: list[Tensor] = list(self.model.requires_grad_().parameters())
         self.source_weights = [weight.detach().clone() for weight in self.weights]
 
@@ -58,7 +61,7 @@ class MEMO(Method):
         return step
 
     def _adapt_to(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The image's logits, its loss, and the share of its views that gave the same answer before the step."""
+        """Return the image's logits, its loss, and the share of its views that gave the same answer before the step."""
         draws = augmix.draw(self.settings.memo_views, image.shape[1], image.shape[2], self.rng)
         of_views = self.forward(augmix.views(image, draws))
         loss = marginal_entropy(of_views)
@@ -72,7 +75,7 @@ class MEMO(Method):
         return logits, loss.detach(), (of_views.argmax(1) == logits.argmax()).float().mean()
 
     def _first_step(self, gradients: list[Tensor], scale: float) -> None:
-        """What a fresh optimizer would do, without the cost of making one for each image."""
+        """Do what a fresh optimizer would, without the cost of making one for each image."""
         if self.settings.optimizer == "adam":
             gradients, scale = [gradient / (gradient.abs() + 1e-8 * scale) for gradient in gradients], 1
         lookahead = 1.9 if self.settings.optimizer == "sgd" else 1

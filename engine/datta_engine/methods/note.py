@@ -13,9 +13,11 @@ from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 
 from datta_engine.methods.base import Method
-from datta_engine.nn.layers import BATCH_NORMS, Norm, affine_parameters, replace_norms
+from datta_engine.nn.layers import BATCH_NORMS, Norm, affine_parameters
+from datta_engine.nn.state import Stateful
 from datta_engine.nn.step import Step
 from datta_engine.nn.trainer import Trainer
+from datta_engine.spec.methods.note import NOTESettings
 
 
 class InstanceAwareNorm(Norm):
@@ -67,14 +69,16 @@ def _shrink(x: Tensor, limit: Tensor) -> Tensor:
 
 
 @dataclass
-class Memory:
-    """Images in numbered slots: a reservoir balanced over classes, or else the latest ones."""
+class Memory(Stateful):
+    """Keeps images in numbered slots: a reservoir balanced over classes, or else the latest ones."""
+
+    saved = {"images": "images", "slots": "slots", "counts": "counts", "offered": "offered"}
 
     size: int
     balanced: bool
     images: Tensor | None = None
     slots: dict[int, list[int]] = field(default_factory=dict)
-    """Of each class that has any, oldest first."""
+    """The slots that each class holds, oldest first."""
     counts: dict[int, int] = field(default_factory=dict)
     """How often each class was offered."""
     offered: int = 0
@@ -88,7 +92,7 @@ class Memory:
         self.images[list(rows)] = images[list(rows.values())]
 
     def place(self, label: int, chance: float, pick: float) -> int | None:
-        """The slot that a newcomer of this class takes, if any, given two draws from [0, 1)."""
+        """Return the slot that a newcomer of this class takes, if any, given two draws from [0, 1)."""
         slot = self.offered % self.size
         self.offered += 1
         self.counts[label] = self.counts.get(label, 0) + 1
@@ -109,16 +113,19 @@ class Memory:
 
 
 def entropy_per_class(logits: Tensor) -> Tensor:
-    """The mean entropy, divided by the number of classes."""
+    """Return the mean entropy, divided by the number of classes."""
     probabilities = logits.softmax(1)
     return -(probabilities * (probabilities + 1e-6).log()).mean()
 
 
 class NOTE(Method):
+    settings: NOTESettings
+    saved = {"model": "model", "trainer": "trainer", "memory": "memory", "rng": "rng"}
+
     def configure(self) -> None:
         settings = self.settings
-        self.layers = replace_norms(
-            self.model, BATCH_NORMS, lambda layer: InstanceAwareNorm(layer, settings.note_kappa)
+        self.layers = self.network.replace_norms(
+            BATCH_NORMS, lambda layer: InstanceAwareNorm(layer, settings.note_kappa)
         )
         self.trainer = Trainer(affine_parameters(self.model, (InstanceAwareNorm,)), settings)
         self.memory = Memory(settings.memory_size, balanced=not settings.note_iid)

@@ -5,25 +5,20 @@ A contrastive loss draws the features of both toward the nearest source class's 
 replayed alongside. Student and teacher first warm up on the source, and the sum of their logits is reported.
 """
 
-import copy
 import math
-from functools import partial
-from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from datta_engine.core.errors import InputError
-from datta_engine.methods.teacher import MeanTeacher, frozen_copy
+from datta_engine.methods.teacher import MeanTeacher
 from datta_engine.nn.augment import augment
-from datta_engine.nn.context import SourceData
-from datta_engine.nn.features import with_features
-from datta_engine.nn.layers import use_batch_statistics
+from datta_engine.nn.layers import clone
 from datta_engine.nn.losses import symmetric_cross_entropy
 from datta_engine.nn.step import Step
 from datta_engine.nn.trainer import Trainer
-from datta_engine.spec.settings import MethodSettings
+from datta_engine.spec.methods.rmt import RMTSettings
 
 _PROTOTYPE_IMAGES = 100_000
 _PROJECTION = 128
@@ -37,15 +32,13 @@ class RampedTrainer(Trainer):
 
 
 class RMT(MeanTeacher):
+    settings: RMTSettings
+    saved = {**MeanTeacher.saved, "projector": "projector", "queue": "queue"}
     trainer: RampedTrainer
 
-    @classmethod
-    def needs(cls, settings: MethodSettings) -> Literal["labelled images"]:
-        return "labelled images"
-
     def prepare(self) -> None:
-        use_batch_statistics(self.model)
-        self.teacher = frozen_copy(self.model)
+        self.network.use_batch_statistics()
+        self.teacher = self.network.frozen_copy().module
         self.prototypes = self._class_means()
         first, second = (_linear(width, self.rng) for width in (self.prototypes.shape[1], _PROJECTION))
         self.projector = nn.Sequential(first, nn.ReLU(), second).to(self.device)
@@ -57,7 +50,7 @@ class RMT(MeanTeacher):
 
     def configure(self) -> None:
         # Copied as one, so that the new trainer, with the warm-up's momentum, holds the new student's parameters.
-        self.model, self.teacher, self.projector, self.trainer, self.queue = copy.deepcopy(self._warm)
+        self.model, self.teacher, self.projector, self.trainer, self.queue = clone(self._warm, self._warm[0])
 
     def reset(self) -> None:
         self._begin()
@@ -83,38 +76,33 @@ class RMT(MeanTeacher):
             self.update()
         return step
 
-    @property
-    def _source(self) -> SourceData:
-        assert self.context.source is not None
-        return self.context.source
-
     def _labels(self, indices: Tensor) -> Tensor:
-        assert self._source.labels is not None
-        return self._source.labels[indices]
+        assert self.source_data.labels is not None
+        return self.source_data.labels[indices]
 
     def _features(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        return with_features(self.model, partial(self.forward, images))[:2]
+        return self.network.with_features(images.clone())
 
     def _next_source_batch(self) -> tuple[Tensor, Tensor]:
         size = self.settings.batch_size
         if len(self.queue) < size:
-            self.queue = torch.cat([self.queue, torch.randperm(self._source.count, generator=self.rng)])
+            self.queue = torch.cat([self.queue, torch.randperm(self.source_data.count, generator=self.rng)])
         indices, self.queue = self.queue[:size], self.queue[size:]
-        return self._source.read(indices), self._labels(indices).to(self.device)
+        return self.source_data.read(indices), self._labels(indices).to(self.device)
 
     def _class_means(self) -> Tensor:
         size = self.settings.batch_size
-        batches = list(self._source.shuffled(size, self.rng, (_PROTOTYPE_IMAGES // size + 1) * size))
+        batches = list(self.source_data.shuffled(size, self.rng, (_PROTOTYPE_IMAGES // size + 1) * size))
         chosen = torch.cat(batches)
         if not len(chosen):
             raise InputError("RMT found no source image of the run's classes. Give it some of each class.")
-        features, logits = self._features(self._source.read(chosen[:2]))
+        features, logits = self._features(self.source_data.read(chosen[:2]))
         counts = _class_counts(self._labels(chosen), logits.shape[1])
         sums = torch.zeros(len(counts), features.shape[1])
         for done, batch in enumerate(batches):
             self.context.progress("Averaging RMT's source features", done * size, len(chosen))
             # On the CPU, where the order of the additions is the same in every run.
-            sums.index_add_(0, self._labels(batch), self._features(self._source.read(batch))[0].cpu())
+            sums.index_add_(0, self._labels(batch), self._features(self.source_data.read(batch))[0].cpu())
         if not sums.isfinite().all():
             raise InputError("The model's features of RMT's source images are not finite. Check the images.")
         return (sums / counts[:, None]).to(self.device)
@@ -133,7 +121,7 @@ class RMT(MeanTeacher):
 
 
 def contrastive_loss(triples: Tensor) -> Tensor:
-    """How badly each vector picks out the other two of its triple among all others. Shaped (3, images, width)."""
+    """Return how badly each vector picks out the other two of its triple. `triples` is shaped (3, images, width)."""
     count, vectors = triples.shape[1], F.normalize(triples.flatten(0, 1))
     scores = vectors @ vectors.T / _TEMPERATURE
     itself = torch.eye(len(vectors), dtype=torch.bool, device=vectors.device)
@@ -154,7 +142,7 @@ def _class_counts(labels: Tensor, classes: int) -> Tensor:
 
 
 def _linear(inputs: int, rng: torch.Generator) -> nn.Module:
-    """A layer of the projector, initialized as PyTorch would, but from `rng`."""
+    """Return a layer of the projector, initialized as PyTorch would, but from `rng`."""
     layer = nn.Linear(inputs, _PROJECTION, device="meta").to_empty(device="cpu")
     for parameter in layer.parameters():
         nn.init.uniform_(parameter, -(inputs**-0.5), inputs**-0.5, rng)

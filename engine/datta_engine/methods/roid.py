@@ -13,18 +13,22 @@ from torch import Tensor
 from datta_engine.methods.base import Method
 from datta_engine.methods.teacher import pull
 from datta_engine.nn.augment import augment
-from datta_engine.nn.layers import use_batch_statistics
 from datta_engine.nn.losses import entropy, symmetric_cross_entropy
 from datta_engine.nn.step import Step
 from datta_engine.nn.trainer import Trainer
+from datta_engine.spec.methods.roid import ROIDSettings
 
 _SHARPNESS = 3
 _BATCH_SHARE = 0.1
 
 
 class ROID(Method):
+    settings: ROIDSettings
+    saved = {"model": "model", "trainer": "trainer", "recent": "recent", "rng": "rng"}
+
     def configure(self) -> None:
-        self.trainer = Trainer(use_batch_statistics(self.model), self.settings)
+        self.network.use_batch_statistics()
+        self.trainer = Trainer(self.network.affine_parameters(), self.settings)
         self.source = [parameter.detach().clone() for parameter in self.trainer.parameters]
         self.recent: Tensor | None = None
         """The running mean prediction. It is uniform until the first update."""
@@ -51,7 +55,7 @@ class ROID(Method):
 
 
 def select(logits: Tensor, recent: Tensor) -> tuple[Tensor, Tensor]:
-    """The rows to learn from, and their weights. Where all rows tie, as one does, the weights are NaN."""
+    """Return the rows to learn from, and their weights. If all rows tie, or there is one, the weights are NaN."""
     diversity = _rescaled(1 - F.cosine_similarity(logits.softmax(1), recent[None]))
     certainty = _rescaled(-entropy(logits))
     kept = (~(diversity < diversity.mean())).nonzero().flatten()  # never empty, even with NaN
@@ -64,7 +68,7 @@ def soft_likelihood_ratio(logits: Tensor) -> Tensor:
 
 
 def smoothed(prior: Tensor, count: int) -> Tensor:
-    """The mean prediction of `count` images, moved toward uniform, and the further the flatter it already is."""
+    """Move the mean prediction of `count` images toward uniform. A flatter one moves further."""
     smoothing = 1 / min(count, len(prior)) / prior.max()
     return (prior + smoothing) / (1 + len(prior) * smoothing)
 

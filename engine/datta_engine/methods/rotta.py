@@ -9,18 +9,21 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 
-from datta_engine.methods.teacher import MeanTeacher, frozen_copy
+from datta_engine.methods.teacher import MeanTeacher
 from datta_engine.nn.augment import augment
-from datta_engine.nn.layers import BATCH_NORMS, Norm, affine_parameters, replace_norms
+from datta_engine.nn.layers import BATCH_NORMS, Norm
 from datta_engine.nn.losses import cross_entropy
+from datta_engine.nn.state import State, Stateful
 from datta_engine.nn.step import Step
 from datta_engine.nn.trainer import Trainer
+from datta_engine.spec.methods.rotta import RoTTASettings
 
 
 class RobustNorm(Norm):
@@ -52,8 +55,7 @@ class RobustNorm(Norm):
         return (y if self.bias is None else y + self.bias.view(per_channel)).to(x.dtype)
 
 
-@dataclass
-class Entry:
+class Entry(NamedTuple):
     label: int
     uncertainty: float
     arrival: int
@@ -61,13 +63,19 @@ class Entry:
 
 
 @dataclass
-class Memory:
+class Memory(Stateful):
     """Row i of `images` belongs to entry i."""
+
+    saved = {"images": "images", "classes": "classes", "entries": "entries", "seen": "seen"}
 
     images: Tensor
     classes: int
     entries: list[Entry] = field(default_factory=list)
     seen: int = 0
+
+    def set_state(self, state: State, device: torch.device) -> None:
+        super().set_state(state, device)
+        self.entries = [*map(Entry._make, self.entries)]
 
     def offer(self, images: Tensor, labels: list[int], uncertainties: list[float]) -> None:
         """Each decision depends on the last, so they are made on numbers. The images then move in one copy."""
@@ -104,14 +112,14 @@ class Memory:
 
 
 class RoTTA(MeanTeacher):
+    settings: RoTTASettings
+    saved = {**MeanTeacher.saved, "memory": "memory"}
+
     def configure(self) -> None:
-        stateless = nn.GroupNorm, nn.LayerNorm
-        has_batch_norm = any(isinstance(layer, BATCH_NORMS) for layer in self.model.modules())
-        if has_batch_norm or not affine_parameters(self.model, stateless):  # refuses a model with neither
-            replace_norms(self.model, BATCH_NORMS, lambda layer: RobustNorm(layer, self.settings.rotta_momentum))
-        self.teacher = frozen_copy(self.model)
-        self.trainer = Trainer(affine_parameters(self.model, (RobustNorm, *stateless)), self.settings)
-        self.memory: Memory | None = None
+        self.network.replace_norms(BATCH_NORMS, lambda layer: RobustNorm(layer, self.settings.rotta_momentum))
+        self.teacher = self.network.frozen_copy().module
+        self.trainer = Trainer(self.network.affine_parameters(), self.settings)
+        self.memory = Memory(torch.empty(0, device=self.device), 0)  # the first batch shows the shape of an image
 
     def adapt(self, images: Tensor) -> Step:
         logits = self._teach(images, updating=False)
@@ -119,12 +127,12 @@ class RoTTA(MeanTeacher):
         step = Step.of(logits, uncertainties=-(probabilities * (probabilities + 1e-6).log()).sum(1))
         uncertainties = step.signals.pop("uncertainties")
         if not math.isfinite(sum(uncertainties)):
-            step.signals["skipped"] = True
+            step.skipped = True
             return step
 
         table, size = self.context.class_of_output, self.settings.memory_size
         labels = step.predictions if table is None else table[step.predictions].tolist()
-        if self.memory is None or self.memory.images.shape[1:] != images.shape[1:]:  # two sizes make no batch
+        if self.memory.images.shape[1:] != images.shape[1:]:  # two sizes make no batch
             classes = logits.shape[1] if table is None else int(table.max())
             self.memory = Memory(images.new_zeros(size, *images.shape[1:]), classes)
         memory, start = self.memory, 0

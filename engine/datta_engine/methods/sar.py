@@ -12,18 +12,22 @@ from torch.nn.utils import parameters_to_vector
 
 from datta_engine.methods.base import Method
 from datta_engine.methods.selection import entropy_limit, kept_any, mean_over
-from datta_engine.nn.layers import use_batch_statistics
 from datta_engine.nn.losses import entropy
 from datta_engine.nn.step import Step
 from datta_engine.nn.trainer import Trainer
+from datta_engine.spec.methods.sar import SARSettings
 
 _TOP = re.compile(r"(^|\.)(layer4|(blocks\.|encoder_layer_)(9|10|11)|encoder\.ln)\.|^(network\.)*norm\.")
 """What stays frozen: a ResNet's fourth stage, and ViT-B's last three blocks and norm, in timm and torchvision."""
 
 
 class SAR(Method):
+    settings: SARSettings
+    saved = {"model": "model", "trainer": "trainer", "running_loss": "running_loss"}
+
     def configure(self) -> None:
-        affine = use_batch_statistics(self.model)
+        self.network.use_batch_statistics()
+        affine = self.network.affine_parameters()
         top = {parameter for name, parameter in self.model.named_parameters() if _TOP.search(name)}
         self.trainer = Trainer([parameter for parameter in affine if parameter not in top], self.settings)
         self.start = self._weights()
@@ -31,7 +35,7 @@ class SAR(Method):
 
     def adapt(self, images: Tensor) -> Step:
         logits = self.forward(images)
-        entropies, limit = entropy(logits), entropy_limit(self, logits)
+        entropies, limit = entropy(logits), entropy_limit(self.settings, self.context, logits)
         kept = entropies < limit
         self.trainer.backward(mean_over(entropies, kept))
 

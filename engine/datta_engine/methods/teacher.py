@@ -1,6 +1,5 @@
-"""A teacher that is the moving average of its student, and the losses by which the student follows it."""
+"""A teacher that is the moving average of its student."""
 
-import copy
 from collections.abc import Sequence
 
 import torch
@@ -8,11 +7,14 @@ from torch import Tensor, nn
 
 from datta_engine.methods.base import Method
 from datta_engine.nn.trainer import Trainer
+from datta_engine.spec.methods.shared import TeacherSettings
 
 
 class MeanTeacher(Method):
     """A method whose `model` is the student. Subclasses set `teacher` and `trainer`."""
 
+    saved = {"model": "model", "teacher": "teacher", "trainer": "trainer", "rng": "rng"}
+    settings: TeacherSettings
     teacher: nn.Module
     trainer: Trainer
 
@@ -26,10 +28,6 @@ class MeanTeacher(Method):
         pairs = zip(self.teacher.parameters(), self.model.parameters(), strict=True)
         trained = [(own, student) for own, student in pairs if student.requires_grad]
         pull([own for own, _ in trained], [student for _, student in trained], 1 - self.settings.teacher_momentum)
-
-
-def frozen_copy(model: nn.Module) -> nn.Module:
-    return copy.deepcopy(model).requires_grad_(False)
 
 
 @torch.no_grad()

@@ -13,13 +13,19 @@ from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 
 from datta_engine.methods.base import Method
-from datta_engine.nn.layers import SPATIAL_NORMS, Norm, replace_norms
+from datta_engine.nn.layers import SPATIAL_NORMS, Norm
+from datta_engine.nn.state import Stateful
 from datta_engine.nn.step import Step
+from datta_engine.spec.methods.unmix import UnMixSettings
 
 _TEMPERATURE = 0.07
 
 
-class MixtureNorm(Norm):
+class MixtureNorm(Norm, Stateful):
+    """Normalizes each image by a mixture of means and variances."""
+
+    saved = {"components": "components"}
+
     def __init__(self, layer: BatchNorm, noise: Tensor, batches: float) -> None:
         """`noise` is standard normal, with a row for each component. A batch counts as `batches` of the layer's own."""
         super().__init__(layer)
@@ -56,14 +62,17 @@ class MixtureNorm(Norm):
 
 
 def pooled(components: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean and variance of an even mixture, from its stacked means and variances of shape (..., M, channels)."""
+    """Return an even mixture's mean and variance, from its stacked means and variances, each (..., M, channels)."""
     between, mean = torch.var_mean(components[0], -2, correction=0)
     return mean, components[1].mean(-2) + between
 
 
 class UnMixTNS(Method):
+    settings: UnMixSettings
+    saved = {"model": "model"}
+
     def configure(self) -> None:
-        self.layers = replace_norms(self.model, SPATIAL_NORMS, self._make_layer)
+        self.layers = self.network.replace_norms(SPATIAL_NORMS, self._make_layer)
 
     @torch.no_grad()
     def adapt(self, images: Tensor) -> Step:
@@ -84,7 +93,7 @@ class UnMixTNS(Method):
         return MixtureNorm(layer, noise, settings.batch_size / settings.unmix_batch)
 
     def _signals(self) -> dict[str, Tensor]:
-        """How far the mixtures are from the source's statistics, and over how many components the batch spread."""
+        """Measure how far the mixtures are from the source's statistics, and how many components the batch used."""
         mean, var = pooled(torch.cat([layer.components for layer in self.layers], 2))
         source_mean, source_var = torch.cat([layer.source for layer in self.layers], 1)
         var, source_var = var + 1e-5, source_var + 1e-5  # a dead channel has none

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from datta_engine.core.fetch import Published, sha256_of
+from datta_engine.core.preprocessing import Preprocessing
 from datta_engine.models.zoo import RESNEXT_TARGETS
 
 
@@ -37,6 +38,10 @@ class LoadedModel:
     targets: Published | Path | None = None
     """DA-TTA's targets, if some were made for exactly these weights."""
     fingerprint: str = ""
+    preprocessing: Preprocessing | None = None
+    """How the model's library prepares a photograph, if that is known."""
+    classes: list[str] | None = None
+    """The name of each output, if the model brings them."""
 
     def normalize_by(self, mean: Sequence[float], std: Sequence[float]) -> None:
         """Use these values in place of a library's, or in front of any other network."""

@@ -7,6 +7,7 @@ from torch import nn
 from datta_engine.core.bundled import DEMO_FOLDER
 from datta_engine.core.errors import InputError, describe, suggest
 from datta_engine.core.fetch import fetch, sha256_of
+from datta_engine.core.notes import Notes
 from datta_engine.core.progress import Progress
 from datta_engine.core.user_code import import_file
 from datta_engine.models.checkpoints import build_for, fingerprint, load_checkpoint
@@ -21,7 +22,7 @@ from datta_engine.spec.settings import Settings
 __all__ = ["LoadedModel", "Normalized", "load_model"]
 
 
-def load_model(settings: Settings, classes: int | None, progress: Progress) -> LoadedModel:
+def load_model(settings: Settings, classes: int | None, progress: Progress, notes: Notes | None = None) -> LoadedModel:
     """`classes` is the number of outputs that the data set needs, or None where the model decides."""
     spec, checkpoint = ALIASES.get(settings.model.lower(), settings.model), settings.checkpoint
     if spec.lower() == "resnet-18":

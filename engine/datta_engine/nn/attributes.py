@@ -1,7 +1,7 @@
-"""Takes a method's state out as plain data, and puts it back into a newly built method.
+"""Saves and restores the state of a plug-in, by following its attributes. The plug-in needs no code for this.
 
-No method has code for this: its attributes are followed. The data names no code to run. It only fills in objects
-that building the method made, and records such as dataclasses, from the modules that the method itself comes from.
+The saved data names no code to run. It only fills in objects that building the plug-in made, and records such as
+dataclasses from the plug-in's own modules. Our own methods name their state instead: see `state.py`.
 """
 
 import dataclasses
@@ -34,24 +34,26 @@ _ABSENT: Any = object()
 
 
 class Unrestorable(Exception):
-    """Names an attribute that the saved method had, and that cannot be made from data."""
+    """The saved method had an attribute that cannot be made from data. The text is that attribute's name."""
 
 
 def capture(root: object, modules: Collection[str]) -> Node:
-    """The state of `root`. Objects of classes from other `modules`, networks apart, are taken to be constant."""
+    """Return the state of `root`. Objects of classes from other `modules`, networks apart, are taken to be constant."""
     return _Capture(modules).node(root)
 
 
 def restore(root: object, state: Node, modules: Collection[str]) -> Any:
-    """Fill in `root`, and return it or, if it cannot be changed, its like."""
+    """Fill in `root` and return it. If it cannot be changed, as with a tuple, return a new one."""
     return _Restore(modules).value(state, root, "")
 
 
 def _is_own(kind: type, modules: Collection[str]) -> bool:
-    return (
-        kind.__module__.startswith(("datta_engine.methods.", "datta_engine.nn.", "datta_engine.stages."))
-        or kind.__module__ in modules
-    )
+    """Return whether objects of this class are followed. Those of other libraries are taken to be constant."""
+    return _is_engine(kind.__module__) or kind.__module__ in modules
+
+
+def _is_engine(module: str) -> bool:
+    return module.startswith("datta_engine.")
 
 
 def _saves_itself(value: object) -> bool:
@@ -112,7 +114,7 @@ class _Restore:
         self._filled: set[int] = set()
 
     def value(self, node: Node, live: Any, path: str) -> Any:
-        """What belongs where the new method has `live`. That is filled in if it can be, as others may refer to it."""
+        """Return the saved value. `live` is what the new method has there, and is reused, as others may refer to it."""
         if not isinstance(node, list):
             return node
         kind, number, *content = node
@@ -160,7 +162,8 @@ class _Restore:
                 live.load_state_dict(self.value(state, _ABSENT, path))
                 return live
             case "object", [name, attributes]:
-                if type(live).__qualname__ != name[1]:
+                moved = _is_engine(name[0]) and _is_engine(type(live).__module__)  # our classes may move
+                if not moved and (type(live).__module__, type(live).__qualname__) != name:
                     live = self._blank(name, path)
                 before = _attributes(self._claim(number, live))
                 for key, part in attributes.items():
@@ -180,9 +183,8 @@ class _Restore:
         return [self.value(node, before[n] if n < len(before) else _ABSENT, path) for n, node in enumerate(nodes)]
 
     def _class(self, name: tuple[str, str]) -> Any:
-        """Nothing is imported for it."""
-        moved = name[0].replace("methods.label_filter", "stages.label_filter")
-        found = getattr(sys.modules.get(moved), name[1], None)
+        """Return the class of this name, if its module has been imported and its objects are followed."""
+        found = getattr(sys.modules.get(name[0]), name[1], None)
         return found if isinstance(found, type) and _is_own(found, self._modules) else None
 
     def _blank(self, name: tuple[str, str], path: str) -> object:

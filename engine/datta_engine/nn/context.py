@@ -1,12 +1,13 @@
 """What a method may know besides its settings. Nothing here comes from the test stream."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
 from datta_engine.core.progress import Progress, no_progress
+from datta_engine.nn.network import Architecture
 
 
 @dataclass(frozen=True)
@@ -15,12 +16,12 @@ class SourceData:
 
     count: int
     read: Callable[[Tensor], Tensor]
-    """From indices on the CPU to images as the model takes them, on its device."""
+    """Takes indices on the CPU, and returns those images as the model takes them, on its device."""
     labels: Tensor | None = None
-    """On the CPU, in terms of the model's outputs. Given to a method that needs them."""
+    """The output that each image should get, on the CPU. Only a method that needs labels has them."""
 
     def shuffled(self, size: int, rng: torch.Generator, limit: int | None = None) -> Iterator[Tensor]:
-        """The indices of one pass in batches, over at most `limit` images."""
+        """Return the indices of one pass in batches of `size`, over at most `limit` images."""
         return iter(torch.randperm(self.count, generator=rng)[:limit].split(size))
 
 
@@ -28,6 +29,7 @@ class SourceData:
 class Context:
     source: SourceData | None = None
     class_of_output: Tensor | None = None
-    """On the CPU, where the data set has coarser classes than the model. The last class stands for none of them."""
+    """Maps outputs to classes where the data set's are coarser than the model's. The last class means "other"."""
     progress: Progress = no_progress
-    """For a long preparation."""
+    """A method reports a long preparation here."""
+    architecture: Architecture = field(default_factory=Architecture)

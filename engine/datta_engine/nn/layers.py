@@ -1,19 +1,26 @@
-"""Normalization layers that stand in for BatchNorm, and the surgery that puts them into any model."""
+"""Normalization layers that stand in for BatchNorm, and the code that puts them into any model."""
 
 import copy
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import TypeVar, cast
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 
-from datta_engine.core.errors import InputError
-
 BATCH_NORMS = (BatchNorm,)
 SPATIAL_NORMS = (nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
-"""The layers that DA-TTA adapts. BatchNorm1d has no positions to take an image's statistics over."""
+"""The BatchNorm layers whose input has positions, over which one image's statistics can be taken."""
+STATELESS_NORMS = (nn.GroupNorm, nn.LayerNorm)
+"""The layers that normalize each image by itself, and store no statistics."""
+ALL_NORMS = (*BATCH_NORMS, *STATELESS_NORMS)
+NORM_KINDS: dict[str, tuple[type[nn.Module], ...]] = {
+    "BatchNorm": BATCH_NORMS,
+    "BatchNorm2d": SPATIAL_NORMS,
+    "GroupNorm": (nn.GroupNorm,),
+    "LayerNorm": (nn.LayerNorm,),
+}
+"""The classes behind each name in `MethodSpec.norms`."""
 
 
 class Norm(nn.Module):
@@ -37,69 +44,32 @@ class Norm(nn.Module):
         return y
 
     def normalize(self, x: Tensor) -> Tensor:
-        return F.batch_norm(x, self.source_mean, self.source_var, self.weight, self.bias, eps=self.eps)
+        by_batch = self.source_mean is None  # the layer has never kept statistics
+        return F.batch_norm(x, self.source_mean, self.source_var, self.weight, self.bias, by_batch, eps=self.eps)
 
     def scale_and_shift(self) -> tuple[Tensor | float, Tensor | float]:
-        """γ and β, or 1 and 0 for a layer without them."""
+        """Return γ and β, or 1 and 0 for a layer without them."""
         return 1.0 if self.weight is None else self.weight, 0.0 if self.bias is None else self.bias
 
 
 class BatchStatisticsNorm(Norm):
+    """Normalizes by the statistics of the batch."""
+
     def normalize(self, x: Tensor) -> Tensor:
         if x.numel() == self.channels and self.source_mean is not None:  # one value a channel has no variance
             return super().normalize(x)
         return F.batch_norm(x, None, None, self.weight, self.bias, training=True, eps=self.eps)
 
 
-class Moments(NamedTuple):
-    """The spatial mean and biased variance of a layer's output, each shaped (images, channels)."""
-
-    layer: Norm
-    mean: Tensor
-    var: Tensor
-    positions: int
-
-
-class MixedNorm(Norm):
-    """DA-TTA's layer. It normalizes by a fixed mix of the source's statistics and the first batch's."""
-
-    def __init__(self, layer: BatchNorm, alpha: float, moments: list[Moments]) -> None:
-        """Each call appends its output's moments to `moments`, which the layers of a model share."""
-        super().__init__(layer)
-        self.alpha, self.moments = alpha, moments
-        self.mixed: tuple[Tensor, Tensor] | None = None
-        """The mean and variance in use. When unset, the next batch sets them."""
-
-    def normalize(self, x: Tensor) -> Tensor:
-        if self.mixed is None:
-            self.mixed = self._mix(x.detach().float())
-        y = F.batch_norm(x, *self.mixed, *self.affine(*self.mixed), eps=self.eps)
-        # A copy, because an in-place ReLU or `+=` further on would overwrite what the gradient needs.
-        values = y.to(torch.float32, copy=True).reshape(len(y), self.channels, -1)
-        mean = values.mean(2)
-        self.moments.append(Moments(self, mean, (values - mean[..., None]).square().mean(2), values.shape[2]))
-        return y
-
-    def affine(self, mean: Tensor, var: Tensor) -> tuple[Tensor | None, Tensor | None]:
-        """The scale and shift that follow the normalization by these statistics."""
-        return self.weight, self.bias
-
-    def _mix(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Equations 6 and 7. The batch's spread is taken about the mixed mean."""
-        batch_var, batch_mean = torch.var_mean(x, [0, *range(2, x.ndim)], correction=0)
-        if self.source_mean is None or self.source_var is None:
-            return batch_mean, batch_var
-        mean = self.alpha * self.source_mean + (1 - self.alpha) * batch_mean
-        return mean, self.alpha * self.source_var + (1 - self.alpha) * (batch_var + (batch_mean - mean) ** 2)
-
-
 def _rest_of(layer: BatchNorm) -> nn.Module:
-    """What a subclass of BatchNorm does after normalizing, such as the activation in timm's `BatchNormAct2d`."""
+    """Return what a subclass of BatchNorm does after normalizing, such as timm's `BatchNormAct2d`'s activation."""
     if type(layer).forward in (BatchNorm.forward, nn.SyncBatchNorm.forward):
         return nn.Identity()
     if type(layer).__module__.startswith("timm.") and isinstance(act := getattr(layer, "act", None), nn.Module):
         return act
     neutral = copy.deepcopy(layer)
+    neutral._forward_hooks.clear()  # they stay with the new layer, and must not run twice
+    neutral._forward_pre_hooks.clear()
     neutral.weight = neutral.bias = None  # type: ignore[assignment]
     if neutral.running_mean is not None and neutral.running_var is not None:
         neutral.running_mean.zero_()
@@ -108,50 +78,50 @@ def _rest_of(layer: BatchNorm) -> nn.Module:
 
 
 AnyNorm = TypeVar("AnyNorm", bound=Norm)
+Copied = TypeVar("Copied")
 
 
 def replace_norms(
-    model: nn.Module, kinds: tuple[type[BatchNorm], ...], make: Callable[[BatchNorm], AnyNorm]
+    model: nn.Module, kinds: tuple[type[BatchNorm], ...], make: Callable[[BatchNorm], AnyNorm], swap: bool = False
 ) -> list[AnyNorm]:
-    """Replace the model's layers of these kinds, and return the new ones. A shared layer stays shared."""
-    made = {layer: make(layer) for name, layer in model.named_modules() if name and isinstance(layer, kinds)}
-    if not made:
-        raise InputError(
-            f"The model has no {'BatchNorm2d' if kinds == SPATIAL_NORMS else 'BatchNorm'} layer for this method "
-            "to adapt. Choose a BatchNorm model, such as a ResNet, or the method source."
-        )
+    """Turn each of the model's layers of these kinds into `make(layer)`, and return the new layers.
+
+    The old object becomes the new layer, so it keeps its hooks, and a model that reaches it through a plain list gets
+    the new one too. With `swap`, only the tree of modules changes.
+    """
+    made = {layer: make(layer) for layer in model.modules() if isinstance(layer, kinds)}
     for name, layer in list(model.named_modules(remove_duplicate=False)):
-        if isinstance(layer, kinds) and layer in made:
-            made[layer].name = made[layer].name or name
-            model.set_submodule(name, made[layer])
-    return list(made.values())
+        if layer in made:
+            new = made[layer]  # type: ignore[index]
+            new.name = new.name or name
+            if swap and name:
+                model.set_submodule(name, new)
+    return list(made.values()) if swap else [_become(old, new) for old, new in made.items()]
+
+
+def _become(old: nn.Module, new: AnyNorm) -> AnyNorm:
+    hooks = {name: value for name, value in vars(old).items() if "hook" in name}
+    extras = {}
+    if old._forward_hooks or old._forward_pre_hooks:  # a hook may read what the user put on the layer, such as a mask
+        held = vars(old) | old._parameters | old._buffers | old._modules
+        extras = {name: value for name, value in held.items() if not hasattr(new, name)}
+    vars(old).clear()
+    vars(old).update(vars(new) | hooks | extras)
+    old.__class__ = type(new)
+    return cast(AnyNorm, old)
 
 
 def affine_parameters(model: nn.Module, kinds: tuple[type[nn.Module], ...]) -> list[nn.Parameter]:
-    """The scales and shifts of the layers of these kinds."""
+    """Return the scales and shifts of the layers of these kinds."""
     layers = (layer for layer in model.modules() if isinstance(layer, kinds))
     return list(dict.fromkeys(parameter for layer in layers for parameter in layer.parameters(recurse=False)))
 
 
-def use_batch_statistics(model: nn.Module) -> list[nn.Parameter]:
-    """Put any BatchNorm layers on batch statistics. Returns the scales and shifts of all normalization layers."""
-    stateless = nn.GroupNorm, nn.LayerNorm
-    layers = list(model.modules())
-    if any(isinstance(layer, BatchNorm) for layer in layers) or not any(isinstance(x, stateless) for x in layers):
-        replace_norms(model, BATCH_NORMS, BatchStatisticsNorm)  # refuses a model with no normalization at all
-    return affine_parameters(model, (BatchStatisticsNorm, *stateless))
+def clone(value: Copied, *models: nn.Module) -> Copied:
+    """Return a deep copy of a model, or of a `value` that holds these `models`, even under pruning or `weight_norm`.
 
-
-def observed_copy(model: nn.Module) -> tuple[nn.Module, list[Moments]]:
-    """A copy that computes what `model` does, and the list to which it appends its layers' moments."""
-    observed, moments = copy.deepcopy(model).eval(), list[Moments]()
-    replace_norms(observed, SPATIAL_NORMS, lambda layer: MixedNorm(layer, 1, moments))
-    return observed, moments
-
-
-@torch.no_grad()
-def forward_order(model: nn.Module, example: Tensor) -> list[Norm]:
-    """Copies of the layers that DA-TTA adapts, as one pass calls them. A layer may be called twice, or never."""
-    observed, moments = observed_copy(model)
-    observed(example)
-    return [call.layer for call in moments]
+    Those keep their computed weight in an attribute that is part of a graph, and `copy.deepcopy` refuses such a tensor.
+    """
+    layers = (layer for model in (value, *models) if isinstance(model, nn.Module) for layer in model.modules())
+    tensors = (part for layer in layers for part in vars(layer).values() if isinstance(part, Tensor))
+    return copy.deepcopy(value, {id(tensor): tensor.detach().clone() for tensor in tensors if not tensor.is_leaf})

@@ -1,7 +1,7 @@
-"""The result of one step of a method."""
+"""`Step`: the result of a method on one batch."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -16,41 +16,59 @@ class Step:
     logits: Tensor
     predictions: list[int]
     signals: dict[str, Any]
+    """The method's own numbers, by name. A stage adds its own as `stage.name`."""
     reset: bool = False
-    """The method reset itself on this batch."""
-    raw_predictions: list[int] | None = None
-    """The method's own, once the label filter has replaced them."""
-    alarm: Any = None
+    """The method was reset on this batch, by itself or by a stage."""
+    probabilities: list[float] = field(default_factory=list)
+    """The probability of each predicted class."""
+    confidence: float = math.nan
+    """The mean of those probabilities, as the method gave them before any stage changed its answer."""
+    skipped: bool = False
+    """The loss or the logits were not finite, so the method learned nothing from this batch."""
+    fields: dict[str, Any] = field(default_factory=dict)
+    """What the stages add to the batch's event, by the names of its fields."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences for the user about this batch."""
 
     @staticmethod
     def of(logits: Tensor, /, **signals: Tensor | float) -> "Step":
-        """The batch's logits, and numbers to record and chart under their names, the most telling first."""
+        """Return the step for a batch's logits. Each signal is one number, which is recorded and charted."""
         tensors = {name: torch.as_tensor(value, device=logits.device) for name, value in signals.items()}
         return Readback.of(logits, **tensors).fetch()
 
     def can_learn_from(self, *losses: str) -> bool:
-        """Whether the named losses are finite. If not, the batch is marked as skipped."""
-        finite = all(math.isfinite(self.signals[name]) for name in losses)
-        self.signals["skipped"] = not finite
-        return finite
+        """Return whether the named signals are finite. If not, the batch is marked as skipped."""
+        self.skipped = not all(math.isfinite(self.signals[name]) for name in losses)
+        return not self.skipped
+
+    def answer_with(self, logits: Tensor) -> None:
+        """Replace the method's logits, and the predictions that follow from them."""
+        other = Step.of(logits)
+        self.logits, self.predictions, self.probabilities = other.logits, other.predictions, other.probabilities
 
 
 class Readback(NamedTuple):
-    """A step's predictions and signals, packed on the device so that one transfer brings them all."""
+    """A step's numbers, packed on the device so that one transfer brings them all to the CPU."""
 
     logits: Tensor
     packed: Tensor
+    """The confidence, the signals, the predictions and their probabilities, in this order."""
     shapes: dict[str, torch.Size]
 
     @classmethod
     def of(cls, logits: Tensor, /, **signals: Tensor) -> "Readback":
         logits = logits.detach()
-        signals["confidence"] = logits.softmax(1).amax(1).mean()
-        packed = torch.cat([part.detach().float().flatten() for part in (logits.argmax(1), *signals.values())])
+        top = logits.softmax(1).amax(1)
+        parts = top.mean(), *signals.values(), logits.argmax(1), top
+        packed = torch.cat([part.detach().float().flatten() for part in parts])
         return cls(logits, packed, {name: signal.shape for name, signal in signals.items()})
 
     def fetch(self) -> Step:
         values = iter(self.packed.tolist())
-        predictions = [*map(int, islice(values, len(self.logits)))]
-        signals = {name: [*islice(values, shape[0])] if shape else next(values) for name, shape in self.shapes.items()}
-        return Step(self.logits, predictions, signals)
+        confidence = next(values)
+        signals = {
+            name: [*islice(values, shape.numel())] if shape else next(values) for name, shape in self.shapes.items()
+        }
+        rest = [*values]
+        predictions, probabilities = [*map(int, rest[: len(rest) // 2])], rest[len(rest) // 2 :]
+        return Step(self.logits, predictions, signals, False, probabilities, confidence, not math.isfinite(confidence))

@@ -8,13 +8,15 @@ from typing import Annotated
 
 import msgspec
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from datta_engine.core.devices import true_fp32
 from datta_engine.core.documents import BadDocument, read_json
 from datta_engine.core.errors import InputError
 from datta_engine.core.limits import LAYERS, TARGETS_BYTES
-from datta_engine.nn.layers import Norm, observed_copy
+from datta_engine.nn.layers import Norm
+from datta_engine.nn.moments import observed_copy
+from datta_engine.nn.network import Network
 
 DERIVED = "the model's BatchNorm layers"
 
@@ -45,9 +47,9 @@ class Targets:
 
 
 @torch.no_grad()
-def measure_targets(model: nn.Module, batches: Iterable[Tensor]) -> Targets:
+def measure_targets(network: Network, batches: Iterable[Tensor]) -> Targets:
     """Average each clean image's moments, with the model normalizing by its source statistics."""
-    observed, moments = observed_copy(model)
+    observed, moments = observed_copy(network)
     totals: list[Tensor] = []
     count = 0
     for images in batches:
@@ -59,13 +61,15 @@ def measure_targets(model: nn.Module, batches: Iterable[Tensor]) -> Targets:
         count += len(images)
     if not count:
         raise InputError("There are no source images to measure the targets on. Give at least one.")
+    if not all(total.isfinite().all() for total in totals):
+        raise InputError("The model's features of the source images are not finite. Check the images and the weights.")
     averages = [(total / count).float() for total in totals]
     return Targets([pair[0] for pair in averages], [pair[1] for pair in averages], f"{count} images")
 
 
 @torch.no_grad()
 def derive_targets(layers: Sequence[Norm]) -> Targets:
-    """Targets with no images: over the source data, a layer's output has mean β and variance γ²·v/(v + ε)."""
+    """Derive targets with no images: over the source data, a layer's output has mean β and variance γ²·v/(v + ε)."""
     means, variances = [], []
     for layer in layers:
         ones = torch.ones(layer.channels)

@@ -3,11 +3,16 @@
 import torch
 from torch import Tensor, nn
 
-from datta_engine.spec.settings import MethodSettings
+from datta_engine.nn.state import Stateful
+from datta_engine.spec.common import CommonSettings
 
 
-class Trainer:
-    def __init__(self, parameters: list[nn.Parameter], settings: MethodSettings) -> None:
+class Trainer(Stateful):
+    """Trains some parameters with the optimizer and rate in the settings. The parameters are saved with their model."""
+
+    saved = {"optimizer": "_optimizer", "scaler": "_scaler"}
+
+    def __init__(self, parameters: list[nn.Parameter], settings: CommonSettings) -> None:
         self.parameters = [parameter.requires_grad_() for parameter in parameters]
         self._settings = settings
         self._initial = [parameter.detach().clone() for parameter in parameters]
@@ -20,12 +25,14 @@ class Trainer:
             self._scaler.scale(loss).backward()
 
     def update(self) -> None:
+        """Take one step along the gradients, if there are any."""
         if any(parameter.grad is not None for parameter in self.parameters):
             self._scaler.step(self._optimizer)
             self._scaler.update()
 
     @torch.no_grad()
     def reset(self) -> None:
+        """Put the parameters back as they were, and start a new optimizer."""
         for parameter, initial in zip(self.parameters, self._initial, strict=True):
             parameter.copy_(initial)
         groups, rate = [{"params": self.parameters}], self._settings.lr

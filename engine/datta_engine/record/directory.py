@@ -11,9 +11,9 @@ INPUTS, CHECKPOINT, LOCK = "inputs.json", "checkpoint.pt", ".lock"
 AGAINST = "against"
 """The subdirectory that holds the second run of `--against`."""
 
-FACTS = ("device_name", "weights", "fingerprint", "targets", "generated")
+FACTS = ("device_name", "weights", "fingerprint", "targets", "generated", "guesses", "corrections")
 """The fields of the start event that config.json repeats."""
-PROVENANCE = ("format", "versions", *FACTS)
+PROVENANCE = ("format", "versions", "method_spec", *FACTS)
 """The keys of config.json that are not settings."""
 
 

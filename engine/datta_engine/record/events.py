@@ -5,7 +5,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+from datta_engine.core.notes import Guess
+
 Status = Literal["completed", "interrupted", "failed"]
+LAYERED_SIGNALS = ("da_loss", "layer_losses", "short_avg", "long_avg", "warmup")
+"""The fields of a batch that belong to a run whose start event lists `layers`."""
 
 
 class Event(Struct, tag_field="type", tag=str.lower, omit_defaults=True):
@@ -22,6 +26,7 @@ class Start(Event):
     """Everything is loaded and checked. This is what the run will be."""
 
     domains: list[DomainPlan]
+    """Empty if the stream's length is not known."""
     classes: list[str]
     device_name: str
     weights: str
@@ -37,6 +42,12 @@ class Start(Event):
     labelled: bool = True
     generated: bool = False
     """The images are from `data corrupt`, not the published files."""
+    guesses: dict[str, Guess] = {}
+    """What was decided for the user, by subject."""
+    corrections: list[str] = []
+    """The corrections that make this run differ from what revision 1 gave for the same input."""
+    boundaries_known: bool = True
+    """If not, the images may change domain anywhere, and no reset can be called a false alarm."""
 
 
 class Thumbnails(Event):
@@ -58,10 +69,10 @@ class Batch(Event):
     """The mean top probability."""
     thumbnails: tuple[int, int] | None = None
     """The offset and length of its `Thumbnails` in the record, which fills this in."""
-    skipped: bool = False
-    """The loss was not finite, so the weights were not updated."""
+    skipped: bool | float = False
+    """The loss or the logits were not finite, so the weights were not updated."""
     raw_predictions: list[int] | None = None
-    """With the label filter, the method's own."""
+    """The predictions before the label filter, if that is on."""
     distance: float | None = None
     threshold: float | None = None
     """With `distance`, what the robust detector compared."""
@@ -71,10 +82,28 @@ class Batch(Event):
     short_avg: float | None = None
     long_avg: float | None = None
     """With `short_avg`, what the detector compared: the means before this batch's loss entered the windows."""
-    warmup: int | None = None
+    warmup: int | float | None = None
     """Batches, this one included, that the detector still needs before it can fire."""
     signals: dict[str, float | None] = {}
-    """What a method reports that has no field here."""
+    """What a method or a stage reports that has no field here."""
+    ids: list[str | int] | None = None
+    """Each image's file name, or its number in its array or video."""
+    probabilities: list[float | None] = []
+    """The probability of each prediction."""
+    notes: list[str] = []
+    """Sentences for the user about this batch."""
+    corrections: list[str] = []
+    """As in `Start`, for a correction that first acted on this batch."""
+    times: list[float] = []
+    """Of a video's or a live source's frames: the seconds since its first frame."""
+    dropped: int = 0
+    """Frames of a live source that were dropped since the last batch, because the engine was slower or paused."""
+    unreadable: int = 0
+    """Images that `--skip-bad` left out since the last batch."""
+    gap: bool = False
+    """A live source was lost, or the run was resumed, just before this batch."""
+    lag: float | None = None
+    """Of a live source: the seconds for which the batch's oldest frame had waited when the engine took it."""
 
     def __post_init__(self) -> None:
         others = (classes for classes in (self.labels, self.raw_predictions) if classes is not None)

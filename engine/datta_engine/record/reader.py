@@ -12,7 +12,7 @@ from datta_engine.core.documents import BadDocument, read_json
 from datta_engine.core.errors import InputError, some
 from datta_engine.core.limits import BATCH_IMAGES, LAYERS, MB, RECORD_BYTES
 from datta_engine.record.directory import CONFIG, EVENTS, PACE, THUMBNAILS, check_format
-from datta_engine.record.events import Batch, Pace, Start, Steer, StoredEvent
+from datta_engine.record.events import LAYERED_SIGNALS, Batch, Pace, Start, Steer, StoredEvent
 
 _CHUNK = 2 << 20
 _LARGEST = 2**53
@@ -72,6 +72,8 @@ class _Tail:
         """Refuse figures that no run writes. Views size arrays by them, and divide by them."""
         match event:
             case Batch():
+                if not self._layers:
+                    _free_signals(event)
                 if len(event.predictions) > BATCH_IMAGES:
                     raise ValueError(f"a batch is beyond the limit of {BATCH_IMAGES:,} images")
                 if self._layers and len(event.layer_losses) != self._layers:
@@ -87,6 +89,17 @@ class _Tail:
             case Steer():
                 _in_range(event.index)
         return event
+
+
+def _free_signals(batch: Batch) -> None:
+    """The first release put a plug-in's signals into DA-TTA's fields if they had those names. Move them back."""
+    batch.layer_losses = []
+    for name in LAYERED_SIGNALS:
+        if isinstance(value := getattr(batch, name), int | float):
+            batch.signals[name] = value
+            setattr(batch, name, None)
+    if not isinstance(batch.skipped, bool):
+        batch.signals["skipped"], batch.skipped = batch.skipped, False
 
 
 def _in_range(*amounts: float | None) -> None:

@@ -21,7 +21,7 @@ class DomainScore:
 
     @property
     def is_complete(self) -> bool:
-        return self.samples >= self.planned
+        return 0 < self.planned <= self.samples
 
     @property
     def error(self) -> float | None:
@@ -50,6 +50,9 @@ class Tally:
         self.resets: list[int] = []
         self.batches = 0
         self.images = 0
+        self.skipped = self.dropped = self.unreadable = 0
+        """Batches that were not finite, frames that a live source dropped, and images that could not be read."""
+        self.corrections: list[str] = []
         self.position = 0
         """The index in `domains` of the latest batch."""
         self._warmup = Pace(0, 0, 0)
@@ -70,6 +73,10 @@ class Tally:
                     score.resets += 1
                     self.resets.append(event.index)
                 self.batches += 1
+                self.skipped += bool(event.skipped)
+                self.dropped += event.dropped
+                self.unreadable += event.unreadable
+                self.corrections += [name for name in event.corrections if name not in self.corrections]
                 self.images += len(event.predictions)
             case Pace():
                 self.pace = event
@@ -78,7 +85,7 @@ class Tally:
                 total.seconds += event.seconds
                 total.waiting += event.waiting
             case Start():
-                self.start = event
+                self.start, self.corrections = event, list(event.corrections)
                 self.domains = [DomainScore(domain.name, domain.samples) for domain in event.domains]
             case Steer():
                 self.steers.append(event)
@@ -134,7 +141,7 @@ class Tally:
     @property
     def seconds_left(self) -> float | None:
         rate = self.images_per_second
-        return (self.planned_images - self.images) / rate if rate else None
+        return (self.planned_images - self.images) / rate if rate and self.start and self.start.domains else None
 
     def summary(self) -> dict[str, Any]:
         """The content of summary.json."""
@@ -152,6 +159,10 @@ class Tally:
             "generated": bool(self.start and self.start.generated),
             "steered": bool(self.steers),
             "batches": self.batches,
+            "skipped": self.skipped,
+            "dropped": self.dropped,
+            "unreadable": self.unreadable,
+            "corrections": self.corrections,
             "images_per_second": self.images_per_second,
             "seconds": self._warmup.seconds + self._steady.seconds,
             "peak_bytes": self.pace.peak_bytes if self.pace else None,

@@ -155,7 +155,7 @@ class Recorder:
             _check_free(directory, may_hold_runs=False)
             self._owned = directory
         versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
-        facts = {key: getattr(start, key, None) for key in FACTS}
+        facts = msgspec.to_builtins({key: getattr(start, key, None) for key in FACTS})
         settings = self.config | {"out": str(directory)}
         _write_json(directory / CONFIG, {"format": FORMAT, **settings, **facts, "versions": versions})
         if self.inputs:

@@ -1,18 +1,24 @@
-"""Decides `--backend auto` and `--precision auto`, and builds the method."""
+"""Decides `--backend auto` and `--precision auto`, and builds the method on the chosen backend."""
 
-from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
 
 from datta_engine.core.errors import InputError
+from datta_engine.core.notes import Notes
 from datta_engine.fast.build import build_fast
 from datta_engine.fast.kernels import Unsupported
-from datta_engine.fast.methods import FAST_METHODS
 from datta_engine.methods import Method
 from datta_engine.methods.loading import method_class
 from datta_engine.nn.context import Context
+from datta_engine.nn.layers import clone
+from datta_engine.nn.network import Network
 from datta_engine.nn.targets import Targets
+from datta_engine.run.plugins import WatchedOptions
+from datta_engine.spec.declaration import MethodSpec
+from datta_engine.spec.plugins import own_settings_view, spec_of_class
+from datta_engine.spec.registry import METHODS
 from datta_engine.spec.settings import MethodSettings
 
 _BREAK_EVEN = {"cpu": 2e9, "cuda": 2e10}
@@ -22,39 +28,67 @@ The rule reads no clock and no cache, so that an experiment gets the same backen
 """
 
 
-def make_method(
-    model: nn.Module,
-    settings: MethodSettings,
-    targets: Targets | None,
-    example: Tensor,
-    images: int,
-    notify: Callable[[str], None],
-    context: Context | None = None,
-) -> Method:
-    """The method for a stream of this many `images`, in batches like `example`. Its settings have no `auto` left."""
-    device, asked = example.device, settings.backend == "fast"
-    context, may = context or Context(), settings.backend == "auto" and settings.method in FAST_METHODS
-    if asked or (may and images * _activations(model, example) >= _BREAK_EVEN.get(device.type, torch.inf)):
-        context.progress("Compiling the fast backend's kernels, which are cached for later runs", 0, None)
-        has_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        fast = _decided(settings, "fast", "bf16" if has_bf16 else "fp32")
+@dataclass
+class Recipe:
+    """Everything that a method is built from, apart from the images of the stream."""
+
+    kind: type[Method]
+    spec: MethodSpec
+    settings: MethodSettings
+    model: nn.Module
+    """In inference mode and in float32. The method gets a copy, so this stays as it is."""
+    targets: Targets | None = None
+    context: Context = field(default_factory=Context)
+
+    @classmethod
+    def of(cls, settings: MethodSettings, model: nn.Module) -> "Recipe":
+        """Return the recipe for the method that the settings name."""
+        kind = method_class(settings.method)
+        return cls(kind, METHODS.get(settings.method) or spec_of_class(kind), settings, model)
+
+    def __post_init__(self) -> None:
+        self.context.architecture.swap_layers = self.settings.revision == 1
+
+    @property
+    def network(self) -> Network:
+        return Network(self.model, self.context.architecture)
+
+
+def make_method(recipe: Recipe, example: Tensor | None, images: int | None, notes: Notes) -> Method:
+    """Build the method for a stream of this many `images`, in batches shaped like `example`.
+
+    The method's settings have no `auto` left. `auto` takes the reference backend if either argument is None.
+    """
+    settings = recipe.settings
+    if example is not None and (settings.backend == "fast" or _fast_pays(recipe, example, images or 0)):
         try:
-            method = build_fast(model, fast, targets, example, notify)
+            return _make_fast(recipe, example, notes)
         except Unsupported as reason:
-            if asked:
+            if settings.backend == "fast":
                 raise InputError(f"The fast backend cannot run, because {reason}. Use --backend reference.") from None
-            notify(f"The slower reference backend runs. The fast one cannot, because {reason}.")
-        else:
-            if device.type == "cuda" and not has_bf16 and settings.precision == "auto":
-                notify("This GPU has no fast bf16, so the fast backend runs in fp32.")
-            return method
-    return make_reference(method_class(settings.method), model, settings, targets, context)
+            notes.notice(f"The slower reference backend runs. The fast one cannot, because {reason}.")
+    decided = _decided(settings, "reference", "fp32")
+    if not recipe.spec.code:
+        decided = own_settings_view(recipe.spec, decided).model_copy(
+            update={"options": WatchedOptions(decided.options)}
+        )
+    return recipe.kind(clone(recipe.model), decided, recipe.targets, context=recipe.context)
 
 
-def make_reference(
-    kind: type[Method], model: nn.Module, settings: MethodSettings, targets: Targets | None, context: Context
-) -> Method:
-    return kind(model, _decided(settings, "reference", "fp32"), targets, context=context)
+def _fast_pays(recipe: Recipe, example: Tensor, images: int) -> bool:
+    if recipe.settings.backend != "auto" or not recipe.spec.fast or not images:
+        return False
+    return images * _activations(recipe.model, example) >= _BREAK_EVEN.get(example.device.type, torch.inf)
+
+
+def _make_fast(recipe: Recipe, example: Tensor, notes: Notes) -> Method:
+    recipe.context.progress("Compiling the fast backend's kernels, which are cached for later runs", 0, None)
+    has_bf16 = example.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+    settings = _decided(recipe.settings, "fast", "bf16" if has_bf16 else "fp32")
+    method = build_fast(recipe.network, recipe.spec, settings, recipe.targets, example, notes.notice)
+    if example.is_cuda and not has_bf16 and recipe.settings.precision == "auto":
+        notes.notice("This GPU has no fast bf16, so the fast backend runs in fp32.")
+    return method
 
 
 def _decided(settings: MethodSettings, backend: str, precision: str) -> MethodSettings:
@@ -64,11 +98,11 @@ def _decided(settings: MethodSettings, backend: str, precision: str) -> MethodSe
 
 @torch.no_grad()
 def _activations(model: nn.Module, example: Tensor) -> int:
-    """How many values one image sends through the BatchNorm2d layers."""
+    """Return how many values one image sends through the BatchNorm2d layers."""
     sizes: list[int] = []
     layers = (layer for layer in model.modules() if isinstance(layer, nn.BatchNorm2d))
     hooks = [layer.register_forward_pre_hook(lambda _, x: sizes.append(x[0][0].numel())) for layer in layers]
-    model(example[:2])
+    model(example[:2].clone())
     for hook in hooks:
         hook.remove()
     return sum(sizes)

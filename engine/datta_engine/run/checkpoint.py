@@ -1,20 +1,21 @@
-"""Saves where a run is, and its method's state, as often as a hundredth of the time allows."""
+"""Saves where a run is, with the state of its method and stages, and puts a resumed run back there."""
 
 import io
-import random
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-import numpy as np
 import torch
 
 from datta_engine.core.errors import InputError
-from datta_engine.nn.attributes import Unrestorable, capture, restore
-from datta_engine.record.directory import CHECKPOINT, FORMAT, check_format
+from datta_engine.nn.attributes import Unrestorable
+from datta_engine.record.directory import CHECKPOINT, check_format
 from datta_engine.record.writer import Position, tail_digest
 from datta_engine.run.experiment import Experiment
+from datta_engine.run.format_1 import migrate
 
+FORMAT = 2
+"""Of checkpoint.pt alone. Format 1 held module paths and attribute names, and `format_1.py` migrates it."""
 SHORTEST_SECONDS = 2.0
 _COST_SHARE = 0.01
 _BYTES_PER_SECOND = 5e8
@@ -22,10 +23,11 @@ _BYTES_PER_SECOND = 5e8
 
 
 class Checkpoints:
+    """A checkpoint is due when writing one would take no more than a hundredth of the time since the last."""
+
     def __init__(self, experiment: Experiment) -> None:
         self._experiment = experiment
-        self._modules = {kind.__module__ for kind in type(experiment.method).__mro__} - {"builtins", "abc"}
-        weights = sum(parameter.nbytes for parameter in experiment.method.model.parameters())
+        weights = sum(parameter.nbytes for parameter in experiment.pipeline.around.original.module.parameters())
         self.postpone(weights / _BYTES_PER_SECOND)
 
     @property
@@ -33,33 +35,35 @@ class Checkpoints:
         return perf_counter() >= self._next
 
     def postpone(self, cost: float) -> None:
+        """Set the time of the next checkpoint, given that one takes `cost` seconds."""
         self._next = perf_counter() + max(SHORTEST_SECONDS, cost / _COST_SHARE)
 
     def dump(self, position: Position) -> memoryview:
-        """Between two batches, the content of the file."""
-        state = self._experiment.pipeline, random.getstate(), np.random.get_state(), self._torch_generators()
-        content = io.BytesIO()
-        torch.save({"format": FORMAT, "position": position._asdict(), "state": capture(state, self._modules)}, content)
+        """Return the content of the file. Call this between two batches."""
+        experiment, content = self._experiment, io.BytesIO()
+        saved = {"format": FORMAT, "position": position._asdict(), "stream": experiment.stream.position}
+        torch.save(saved | experiment.pipeline.get_state() | {"random": experiment.generators.get_state()}, content)
         return content.getbuffer()
 
     def load(self, directory: Path) -> Position:
-        """Put the method in the saved state. Without a checkpoint, the run is at its beginning."""
-        path, device = directory / CHECKPOINT, self._experiment.device
+        """Put the run in the saved state, and return its place in the record. With no checkpoint, that is the start."""
+        path, experiment = directory / CHECKPOINT, self._experiment
         if not path.exists():
             return Position(0, {})
 
         def place(storage: Any, location: str) -> Any:
-            return storage if location == "cpu" else storage.to(device=device)
+            return storage if location == "cpu" else storage.to(device=experiment.device)
 
         remedy = "Delete it, and --resume starts the run again from its first batch."
         try:
             saved = torch.load(path, place, weights_only=True)
-            check_format(saved["format"], path)
+            check_format(saved["format"], path, FORMAT)
+            if saved["format"] == 1:
+                saved = migrate(saved, is_plugin=not experiment.pipeline.around.spec.code)
             position = Position(**saved["position"])
-            live = self._experiment.pipeline, None, None, self._torch_generators()
-            _, python_state, numpy_state, _ = restore(live, saved["state"], self._modules)
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)
+            experiment.pipeline.set_state(saved)
+            experiment.generators.set_state(saved["random"], torch.device("cpu"))
+            experiment.stream.seek(saved["stream"])
             fits = tail_digest(directory, position.sizes) == position.tail
         except Unrestorable as error:
             raise InputError(
@@ -72,8 +76,3 @@ class Checkpoints:
         if not fits:
             raise InputError(f"{path} does not fit the record, which has been edited or has lost its end. {remedy}")
         return position
-
-    def _torch_generators(self) -> list[torch.Generator]:
-        device = self._experiment.device
-        on_gpu = [torch.cuda.default_generators[device.index]] if device.type == "cuda" else []
-        return [torch.default_generator, *on_gpu]

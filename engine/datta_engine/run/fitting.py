@@ -1,4 +1,4 @@
-"""Checks that a model suits a data set's images and classes."""
+"""Checks that a model suits a stream's images and classes."""
 
 import torch
 from torch import Tensor, nn
@@ -6,9 +6,13 @@ from torch import Tensor, nn
 from datta_engine.core.errors import InputError, describe
 from datta_engine.data.base import Indices
 from datta_engine.data.loader import to_input
+from datta_engine.data.stream import Stream
 from datta_engine.models.loaded import LoadedModel
+from datta_engine.nn.survey import Survey, pick_logits, run_survey
+from datta_engine.spec.presets import PRESETS
 
 _REMEDY = "Choose a --model made for this data set."
+_IMAGENET_OUTPUTS = 1000
 
 
 class Masked(nn.Module):
@@ -16,33 +20,49 @@ class Masked(nn.Module):
 
     kept: Tensor
 
-    def __init__(self, network: nn.Module, kept: Indices, device: torch.device) -> None:
+    def __init__(
+        self, network: nn.Module, kept: Indices, device: torch.device, output: str | int | None = None
+    ) -> None:
+        """`output` is where the network's output has its logits, as its survey found."""
         super().__init__()
-        self.network = network
+        self.network, self._output = network, output
         self.register_buffer("kept", torch.from_numpy(kept).to(device))
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.network(images).index_select(1, self.kept)
+        return pick_logits(self.network(images), self._output).index_select(1, self.kept)
 
 
 def blank_images(side: int, device: torch.device) -> Tensor:
     return to_input(torch.zeros(2, side, side, 3, dtype=torch.uint8), device)
 
 
-def count_outputs(model: LoadedModel, example: Tensor, dataset: str, *allowed: int) -> int:
-    """How many logits the model gives. If any are `allowed`, another number is refused."""
+def probe_images(side: int, device: torch.device) -> Tensor:
+    """Return two images of noise, always the same. A check on them sees more than one on blank images would."""
+    return torch.rand(2, 3, side, side, generator=torch.Generator().manual_seed(0)).to(device)
+
+
+def survey_model(model: LoadedModel, example: Tensor, dataset: str) -> Survey:
+    """Run the model once, and refuse it unless it gives a row of logits for each image."""
     try:
-        with torch.no_grad():
-            logits = model.network(example)
-    except (torch.OutOfMemoryError, torch.AcceleratorError):
+        survey = run_survey(model.network, example)
+    except (InputError, torch.OutOfMemoryError, torch.AcceleratorError):
         raise
     except Exception as error:
-        size, remedy = "×".join(map(str, example.shape[2:])), "Give --image-size." if dataset == "folder" else _REMEDY
+        size = "×".join(map(str, example.shape[2:]))
+        remedy = _REMEDY if PRESETS[dataset].side else "Give --image-size."
         raise InputError(f"{model.name} cannot take {size} RGB images ({describe(error)}). {remedy}") from None
-    if not isinstance(logits, Tensor) or logits.ndim != 2:
-        raise InputError(f"{model.name} must return one tensor of logits, shaped (images, classes). {_REMEDY}")
-    if allowed and logits.shape[1] not in allowed:
-        raise InputError(
-            f"{model.name} has {logits.shape[1]} outputs, but {dataset} has {allowed[0]} classes. {_REMEDY}"
-        )
-    return logits.shape[1]
+    if survey.logits.ndim != 2:
+        raise InputError(f"{model.name} must return logits shaped (images, classes). {_REMEDY}")
+    return survey
+
+
+def fit_outputs(model: LoadedModel, stream: Stream, example: Tensor) -> nn.Module:
+    """Return the model with one output for each of the stream's classes, masked if need be. Refuse any other number."""
+    survey = survey_model(model, example, stream.settings.dataset)
+    found = survey.logits.shape[1]
+    needed = len(stream.classes if stream.class_of_output is None else stream.class_of_output)
+    if found == needed:
+        return model.network
+    if stream.mask is not None and found == _IMAGENET_OUTPUTS:
+        return Masked(model.network, stream.mask, example.device, survey.output)
+    raise InputError(f"{model.name} has {found} outputs, but {stream.settings.dataset} has {needed} classes. {_REMEDY}")

@@ -13,13 +13,18 @@ from datta_engine.record.events import Batch, End, Event, Pace, Start, Steer
 from datta_engine.record.reader import RecordReader
 from datta_engine.record.writer import Inputs, Recorder
 from datta_engine.run.stopped import StoppedRun, code_files
-from datta_engine.spec.registry import short_name
+from datta_engine.spec.registry import short_name, stored_form
 from datta_engine.spec.settings import Settings
 
 if TYPE_CHECKING:
     from datta_engine.run.checkpoint import Checkpoints
     from datta_engine.run.experiment import Experiment
     from datta_engine.stages.pipeline import Pipeline
+
+
+class NotFinite(ArithmeticError):
+    def __str__(self) -> str:
+        return "no batch gave finite logits and a finite loss. Check the model's weights, --mean and --std, and --lr."
 
 
 class Session:
@@ -78,11 +83,13 @@ class Session:
                 for event in events:
                     if isinstance(event, Pace):
                         event.saving, self._saving, timed = self._saving, 0, True
+                    if isinstance(event, End) and self.tally.skipped == self.tally.batches > 0:
+                        raise NotFinite
                     if not self._write(event):
                         return
                     if isinstance(event, Batch) and timed:
                         timed = False
-                        if self._checkpoints.due and self.tally.batches < len(experiment.stream.parts):
+                        if self._checkpoints.due and self.tally.images != experiment.stream.images:
                             self.save()
                     yield event
         except Exception as error:
@@ -121,9 +128,8 @@ class Session:
     def _begin(self, experiment: "Experiment") -> bool:
         """Open the record: a new one, or the stopped run's at its checkpoint. False if the session has ended."""
         from datta_engine.run.checkpoint import Checkpoints
-        from datta_engine.run.digests import digests
 
-        inputs, stopped = Inputs(experiment.settings.model_dump(mode="json"), digests(experiment)), self._stopped
+        inputs, stopped = Inputs(experiment.settings.model_dump(mode="json"), experiment.digests()), self._stopped
         self._pipeline, self._checkpoints = experiment.pipeline, Checkpoints(experiment)
         if stopped:
             stopped.check(inputs)
@@ -131,7 +137,9 @@ class Session:
         with self._lock:
             if self._ended:
                 return False
-            self.settings, self.recorder.config, self.recorder.inputs = experiment.settings, inputs.settings, inputs
+            self.settings, self.recorder.inputs = experiment.settings, inputs
+            declared = stored_form(experiment.pipeline.around.spec)
+            self.recorder.config = inputs.settings | ({"method_spec": declared} if declared else {})
             if stopped and position and position.sizes:
                 self._closed = True  # a signal must not get a summary of half the tally written
                 self.recorder.rewind(stopped.directory, position)

@@ -1,32 +1,37 @@
-"""Gives a method the source images that it needs, or refuses the run before any heavy work."""
+"""Gives a method the clean source images that it needs, or refuses the run before any heavy work."""
 
 import torch
 
 from datta_engine.core.errors import InputError
-from datta_engine.data.base import Dataset
 from datta_engine.data.loader import to_input
 from datta_engine.data.source import SourceImages
+from datta_engine.data.stream import Stream
 from datta_engine.methods.loading import method_class
 from datta_engine.nn.context import SourceData
-from datta_engine.spec.registry import short_name
+from datta_engine.spec.declaration import SourceNeed
+from datta_engine.spec.plugins import own_settings_view, spec_of_class
+from datta_engine.spec.registry import METHODS, short_name
 from datta_engine.spec.settings import Settings
 
 
-def source_need(settings: Settings) -> str | None:
-    """What the method needs, having checked that it was given."""
-    need = method_class(settings.method).needs(settings)
+def source_need(settings: Settings) -> SourceNeed:
+    """Return the kind of source images that the method needs. Refuse the settings if they give none."""
+    spec = METHODS.get(settings.method) or spec_of_class(method_class(settings.method))
+    need = spec.source_need(own_settings_view(spec, settings))
     if need and not settings.source_data and settings.dataset != "demo":
-        kind = "<class>/<image>" if need == "labelled images" else "them"
-        cifar = f", such as `datta-tui data download {settings.dataset[:-2]}` fetches" * ("cifar" in settings.dataset)
+        content = "<class>/<image>" if need == "labelled images" else "them"
+        if "cifar" in settings.dataset:
+            content += f", such as `datta-tui data download {settings.dataset.removesuffix('-c')}` fetches"
         raise InputError(
             f"{short_name(settings.method)} needs clean {need} from the source domain. "
-            f"Give --source-data a folder of {kind}{cifar}."
+            f"Give --source-data a folder of {content}."
         )
     return need
 
 
-def source_data(source: SourceImages, need: str, dataset: Dataset, device: torch.device) -> SourceData:
-    chosen, labels = source.labelled(dataset) if need == "labelled images" else (source.chosen, None)
+def source_data(source: SourceImages, need: SourceNeed, stream: Stream, device: torch.device) -> SourceData:
+    """Return the images as a method reads them: on demand, and on its device."""
+    chosen, labels = source.labelled(stream) if need == "labelled images" else (source.chosen, None)
 
     def read(indices: torch.Tensor) -> torch.Tensor:
         return to_input(torch.from_numpy(source.domain.read(chosen[indices.numpy()])), device)

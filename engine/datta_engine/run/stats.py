@@ -4,20 +4,24 @@ from pathlib import Path
 
 from datta_engine.core.devices import choose_device
 from datta_engine.core.errors import InputError
+from datta_engine.core.notes import Notes
 from datta_engine.core.progress import Progress
 from datta_engine.data.clean_cifar import find_clean_cifar
 from datta_engine.data.source import open_source
-from datta_engine.nn.layers import forward_order
+from datta_engine.nn.checks import check_network
+from datta_engine.nn.moments import forward_order
+from datta_engine.nn.network import Network
 from datta_engine.nn.targets import Targets, derive_targets, write_targets
 from datta_engine.run.experiment import model_on
-from datta_engine.run.fitting import blank_images, count_outputs
+from datta_engine.run.fitting import blank_images, survey_model
 from datta_engine.run.targets import measured_targets
+from datta_engine.spec.methods.datta import DATTA
 from datta_engine.spec.presets import PRESETS
 from datta_engine.spec.settings import Settings
 
 
 def make_targets(settings: Settings, progress: Progress) -> tuple[Targets, Path]:
-    """The targets, and their file: `settings.out` if given, or else the one in the cache."""
+    """Return the targets, and their file: `settings.out` if given, or else the one in the cache."""
     out, derived = settings.out, settings.source_stats == "bn"
     if out and out.exists():
         raise InputError(f"{out} exists, and is never overwritten. Give --out the name of a new JSON file.")
@@ -26,17 +30,19 @@ def make_targets(settings: Settings, progress: Progress) -> tuple[Targets, Path]
     folder = None if derived else settings.source_data or _clean_cifar(settings)
 
     device = choose_device(settings.device)
-    model = model_on(device, settings, progress)
+    model = model_on(device, settings, progress, Notes())
     side = settings.image_size or PRESETS[settings.dataset].side or model.side
     if not side:
         raise InputError("The model's input size is not known. Give --image-size.")
     example = blank_images(side, device)
-    count_outputs(model, example, settings.dataset)
+    survey_model(model, example, settings.dataset)
+    network = Network(model.network)
+    check_network(network, example, DATTA, Notes())
     if folder:
         targets, cached = measured_targets(open_source(folder, settings, side), model, example, progress)
         out = out or cached
     else:
-        targets = derive_targets(forward_order(model.network, example))
+        targets = derive_targets(forward_order(network, example))
     assert out
     try:
         write_targets(targets, out)
@@ -46,10 +52,10 @@ def make_targets(settings: Settings, progress: Progress) -> tuple[Targets, Path]
 
 
 def _clean_cifar(settings: Settings) -> Path:
-    """A clean set that lies beside the corrupted one."""
+    """Find a clean CIFAR set that lies beside the corrupted one."""
     classes, folder = PRESETS[settings.dataset].outputs, settings.data_dir or Path("data").absolute()
     for place in (folder, folder.parent) if settings.dataset.startswith("cifar") else ():
         if (cifar := find_clean_cifar(place, classes)) and cifar.classes == classes:
             return cifar.root
-    download = f", or fetch them: datta-tui data download cifar{classes}" * settings.dataset.startswith("cifar")
+    download = f", or fetch them: datta-tui data download cifar{classes}" if "cifar" in settings.dataset else ""
     raise InputError(f"stats needs clean images. Give their folder with --source-data{download}.")

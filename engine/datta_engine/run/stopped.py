@@ -15,9 +15,10 @@ from datta_engine.record.events import End
 from datta_engine.record.protocol import plain
 from datta_engine.record.reader import RecordReader
 from datta_engine.record.writer import Inputs
-from datta_engine.spec.config import read_file, resolve
-from datta_engine.spec.fields import absolute, code_file, fold
-from datta_engine.spec.settings import Settings, flag
+from datta_engine.spec.config import resolve
+from datta_engine.spec.fields import absolute, code_file, flag, fold
+from datta_engine.spec.files import read_file
+from datta_engine.spec.settings import Settings
 
 _MOVABLE = ("data_dir", "model_dir", "checkpoint", "source_data", "source_stats", "clean_data")
 """Paths that may differ on another machine. What they hold is checked by its digest."""
@@ -33,7 +34,8 @@ class StoppedRun:
         gone = (name for name in environment if not os.path.exists(str(config.get(name) or ".")))  # noqa: PTH110
         flags = {name: environment[name] for name in gone} | dict(flags)
         given = {name: value for name, value in flags.items() if fold(value) != "auto" or name == "device"}
-        self.settings = resolve({"out": directory} | given, directory / CONFIG)
+        kept = {"out": directory, "revision": config.get("revision", 1)}
+        self.settings = resolve(kept | given, directory / CONFIG, import_plugin=False)
         self.inputs = self._read_inputs()
         if self.settings.out != directory:
             raise InputError(f"A resumed run stays in {directory}. Leave out --out, or copy the directory first.")
@@ -84,7 +86,7 @@ class StoppedRun:
 
 
 def code_files(settings: Settings) -> list[Path]:
-    """The user's Python files that a run imports."""
+    """Return the user's Python files that a run imports."""
     return list(dict.fromkeys(code[0] for code in map(code_file, (settings.model, settings.method)) if code))
 
 

@@ -1,7 +1,7 @@
 """Finds DA-TTA's source targets for an experiment: the user's, the published ones, or the model's own."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,11 +12,13 @@ from torch import Tensor
 from datta_engine.core.cache import cache_dir
 from datta_engine.core.errors import InputError
 from datta_engine.core.fetch import Published, fetch
+from datta_engine.core.notes import Notes
 from datta_engine.core.progress import Progress
 from datta_engine.data.loader import to_input
 from datta_engine.data.source import SourceImages
 from datta_engine.models.loaded import LoadedModel
 from datta_engine.nn.layers import Norm
+from datta_engine.nn.network import Network
 from datta_engine.nn.targets import Targets, derive_targets, measure_targets, read_targets, write_targets
 from datta_engine.spec.settings import Settings
 
@@ -30,7 +32,7 @@ def find_targets(
     layers: list[Norm],
     example: Tensor,
     progress: Progress,
-    notify: Callable[[str], None],
+    notes: Notes,
 ) -> Targets:
     if source:
         return measured_targets(source, model, example, progress)[0]
@@ -43,21 +45,21 @@ def find_targets(
     elif model.targets:
         return replace(read_targets(model.targets), origin="those that come with the model")
     else:
-        notify(
+        notes.notice(
             "No source targets are known for these weights, so they are derived from the model's BatchNorm layers "
             "(--source-stats bn). To use others, give --source-data or --source-stats."
         )
         return derive_targets(layers)
     targets = read_targets(path)
     if notice := model.fit_to(path):
-        notify(notice)
+        notes.notice(notice)
     return targets
 
 
 def measured_targets(
     source: SourceImages, model: LoadedModel, example: Tensor, progress: Progress
 ) -> tuple[Targets, Path]:
-    """The targets, and the file that caches them if it could be written."""
+    """Measure the targets on the source images, or read them from the cache. Return them and the cache's file."""
 
     def batches() -> Iterator[Tensor]:
         for number, pixels in enumerate(source.batches(_BATCH)):
@@ -67,13 +69,13 @@ def measured_targets(
     # The answer for a made-up image stands for what is not in the weights: the model's code and its mean and std.
     with torch.no_grad():
         ramp = torch.linspace(0, 1, example[:1].numel(), device=example.device).view(example[:1].shape)
-        response = model.network(ramp).cpu().numpy().round(2) + 0.0
+        response = Network(model.network)(ramp).cpu().numpy().round(2) + 0.0
     key = hashlib.sha256(f"{model.fingerprint} {source.key} ".encode() + response.tobytes())
     cached = cache_dir() / "targets" / f"{key.hexdigest()}.json"
     try:
         targets = read_targets(cached)
     except InputError:  # not there, or damaged
-        targets = measure_targets(model.network, batches())
+        targets = measure_targets(Network(model.network), batches())
         with suppress(OSError):  # the run does not depend on the cache
             write_targets(targets, cached)
     return replace(targets, origin=source.origin), cached

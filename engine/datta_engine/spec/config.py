@@ -1,108 +1,115 @@
-"""From a data set's preset, an experiment file and flags to settings."""
+"""Merges a data set's preset, the environment, an experiment file and flags into settings."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from datta_engine.core.bundled import CONFIGS
-from datta_engine.core.documents import BadDocument, read_json, read_toml
 from datta_engine.core.errors import InputError, suggest
-from datta_engine.core.limits import EXPERIMENT_BYTES, RECORD_BYTES
-from datta_engine.record.directory import CONFIG, PROVENANCE, check_format
+from datta_engine.spec.declaration import MethodSpec
 from datta_engine.spec.fields import fold
-from datta_engine.spec.presets import preset_values
-from datta_engine.spec.registry import is_datta
-from datta_engine.spec.settings import Settings, validate
+from datta_engine.spec.files import read_file
+from datta_engine.spec.plugins import check_options, gather_options, load_spec
+from datta_engine.spec.presets import PRESETS, method_preset, preset_values, unknown_preset_keys
+from datta_engine.spec.registry import METHODS, UNDECLARED
+from datta_engine.spec.settings import GENERAL, AnySettings, Settings, validate
 
 _PRESET_KEYS = ("dataset", "method", "continual", "model")
+"""The settings that decide which preset applies."""
 _TARGET_KEYS = {"source_data", "source_stats"}
 _DEMO_BRINGS = {"model", "checkpoint", "mean", "std", "data_dir", "source_samples", *_TARGET_KEYS}
-_TOML_FORM = """It should have one setting a line, as in method = "tent", and any Windows path in single quotes."""
 
 
-def resolve(flags: Mapping[str, Any], config: Path | None = None, environment: Mapping[str, Any] = {}) -> Settings:
-    """Merge the preset, the environment, the file and the flags. Each overrides the one before."""
+def resolve(
+    flags: Mapping[str, Any],
+    config: Path | None = None,
+    environment: Mapping[str, Any] = {},
+    import_plugin: bool = True,
+) -> Settings:
+    """Merge the preset, the environment, the file and the flags. Each overrides the one before.
+
+    A plug-in is imported for the settings that it declares, unless `import_plugin` is false.
+    """
     from_file = read_file(config) if config else {}
     if from_file.keys() & {"grid", "cases"}:
         raise InputError(f"{config} describes several runs. Start them with `datta-tui sweep {config}`.")
-    return merge(flags, {name: value for name, value in from_file.items() if name != "slurm"}, config, environment)
+    from_file.pop("slurm", None)
+    return merge(flags, from_file, config, environment, import_plugin)
 
 
 def merge(
-    flags: Mapping[str, Any], from_file: Mapping[str, Any], config: Path | None, environment: Mapping[str, Any]
+    flags: Mapping[str, Any],
+    from_file: Mapping[str, Any],
+    config: Path | None,
+    environment: Mapping[str, Any],
+    import_plugin: bool = True,
 ) -> Settings:
-    """As `resolve`, for values that have been read from `config`."""
+    """Do what `resolve` does, for values that have already been read from the file `config`."""
     dropped: set[str] = set()
-    if flags.keys() & _TARGET_KEYS:  # two ways to give one thing, so a flag for either overrides both
+    if flags.keys() & _TARGET_KEYS:  # they are two ways to give one thing, so a flag for either overrides both
         dropped |= _TARGET_KEYS
     if fold(flags.get("dataset")) == "demo" != fold(from_file.get("dataset", "demo")):  # a trial of another set's file
         dropped |= _DEMO_BRINGS
     from_file = {name: value for name, value in from_file.items() if name not in dropped}
     origins = {name: config for name in from_file if config and name not in flags}
-    chosen = {**environment, **from_file, **flags}
-    keys = validate(Settings, {name: chosen[name] for name in _PRESET_KEYS if name in chosen}, origins)
-    return validate(Settings, preset_values(keys.dataset, keys.method, keys.continual, keys.model) | chosen, origins)
+
+    given = {**environment, **from_file, **flags}
+    implied = {"dataset": "input"} if given.get("input") else {}
+    keys = validate(Settings, implied | {name: given[name] for name in _PRESET_KEYS if name in given}, origins)
+    spec = load_spec(keys.method) if import_plugin else METHODS.get(keys.method, UNDECLARED)
+    file_layer, flag_layer = (gather_options(spec, layer, GENERAL) for layer in (from_file, flags))
+    chosen = {**implied, **environment, **file_layer, **flag_layer}
+    if _declares_options(spec) and all(isinstance(layer.get("options"), dict) for layer in (file_layer, flag_layer)):
+        chosen["options"] = file_layer["options"] | flag_layer["options"]
+    continual = keys.continual if "continual" in given else PRESETS[keys.dataset].values.get("continual", False)
+    return with_preset(Settings, spec, keys.method, chosen, keys.dataset, continual, keys.model, origins)
+
+
+def with_preset(
+    kind: type[AnySettings],
+    spec: MethodSpec,
+    method: str,
+    chosen: Mapping[str, Any],
+    dataset: str,
+    continual: bool,
+    model: str = "",
+    origins: Mapping[str, Path] | None = None,
+) -> AnySettings:
+    """Put the user's `chosen` values on top of the preset, and check them. A plug-in's own end up in `options`."""
+    if unknown := unknown_preset_keys(spec):
+        raise InputError(f"MethodSpec's preset {unknown[0]!r} fits no run.{suggest(unknown[0], PRESETS)}")
+    preset = preset_values(dataset, spec, continual, model)
+    preset = {name: value for name, value in preset.items() if name in kind.model_fields or name not in GENERAL}
+    if _declares_options(spec):
+        for name in chosen.keys() - kind.model_fields.keys():
+            if hint := suggest(name, spec.own_settings):
+                raise InputError(f"There is no setting {name!r}.{hint}")
+    settings = validate(kind, preset | dict(chosen), origins)
+    if not _declares_options(spec):
+        return settings
+    declared = method_preset(dataset, spec, continual, model)
+    options = {name: declared[name] for name in spec.own_settings if name in declared} | settings.options
+    return settings.model_copy(update={"options": check_options(spec, method, options)})
+
+
+def _declares_options(spec: MethodSpec) -> bool:
+    return not spec.code and spec is not UNDECLARED
 
 
 def rival_settings(settings: Settings, method: str) -> Settings:
-    """The settings for another method on the same batches. It learns at its own preset's rate."""
+    """Return the settings for `--against`: another method on the same batches, at its own preset's rate."""
     try:
         method = validate(Settings, {"method": method}).method
     except InputError as error:
         raise InputError(str(error).replace("--method", "--against")) from None
+    spec, main = load_spec(method), load_spec(settings.method)
     shared = {name: value for name, value in settings if name not in ("lr", "optimizer", "out")}
-    if is_datta(method) and settings.source_stats:
+    # Where the user left one of the rival's settings to the preset, the rival's own preset decides.
+    preset = preset_values(settings.dataset, main, settings.continual, settings.model)
+    for name in spec.own_settings.keys() - GENERAL:
+        if name in shared and (not spec.code or shared[name] == preset.get(name, Settings.model_fields[name].default)):
+            del shared[name]
+    if _declares_options(spec):
+        shared["options"] = {name: value for name, value in settings.options.items() if name in spec.own_settings}
+    if spec.targets and settings.source_stats:
         del shared["source_data"]
     return resolve(shared | {"method": method, "thumbnails": 0})
-
-
-def bundled() -> dict[str, Path]:
-    """The experiment files that come with the package, by name. A checkout has them at its root."""
-    return {path.stem: path for path in sorted(CONFIGS.glob("*.toml"))}
-
-
-def find_file(given: Path) -> Path:
-    """The user's file, or else the bundled one of that name."""
-    path = Path(os.path.expanduser(given))  # noqa: PTH111, as Path.expanduser raises for an unknown user
-    if len(given.parts) != 1 or os.path.isfile(path):  # noqa: PTH113, as Path.is_file raises on too long a name
-        return path
-    name, files = given.name.lower().replace("_", "-").removesuffix(".toml"), bundled()
-    if name not in files:
-        if os.path.isdir(path):  # noqa: PTH112
-            return path
-        raise InputError(
-            f"Cannot read {given}: there is no such file.{suggest(name, files)} "
-            f"Give --config or sweep an experiment file, or one of {', '.join(files)}."
-        )
-    return files[name]
-
-
-def read_file(path: Path) -> dict[str, Any]:
-    """The content of a TOML experiment file, or the settings in a run's config.json."""
-    is_json = path.suffix.lower() == ".json"
-    found = find_file(path)
-    try:
-        content = read_json(found, RECORD_BYTES) if is_json else read_toml(found, EXPERIMENT_BYTES)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Give a TOML file or a run's {CONFIG}.") from None
-    except BadDocument as fault:
-        remedy = f"Mend it, or give a run's {CONFIG} as it was written." if is_json else _TOML_FORM
-        raise InputError(f"{path} {fault}. {remedy}") from None
-    if not content or not isinstance(content, dict):
-        raise InputError(f"{path} holds no settings. Give --config a TOML file or a run's {CONFIG}.")
-    if is_json and "format" in content:
-        check_format(content["format"], path)
-        content = {key: value for key, value in content.items() if key not in (*PROVENANCE, "out")}
-    return fold_keys(content, path)
-
-
-def fold_keys(content: Mapping[str, Any], path: Path) -> dict[str, Any]:
-    """Spell a table's keys as the settings are, whatever their letter case and hyphens."""
-    values: dict[str, Any] = {}
-    for key, value in content.items():
-        name = key.strip().lower().replace("-", "_")
-        if name in values:
-            raise InputError(f"{path} sets {name} twice. Keep one.")
-        values[name] = value
-    return values

@@ -1,58 +1,103 @@
-"""What `--method` can name: ours, a class in a file, or another package's entry point. Naming one imports nothing."""
+"""What `--method` can name: one of ours, a class in a file, or another package's entry point.
 
-from importlib import metadata
+Nothing here imports a method's code, so `replay` and `compare` may call it with the names in a stranger's record.
+"""
+
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import import_module, metadata
+from typing import Any, Literal
+
+import msgspec
 
 from datta_engine.core.errors import suggest
+from datta_engine.spec import methods
+from datta_engine.spec.declaration import MethodSpec
 from datta_engine.spec.fields import code_file
 
-METHODS = {
-    "datta": "datta:DATTA",
-    "source": "source:Source",
-    "ttbn": "ttbn:TTBN",
-    "tent": "tent:Tent",
-    "eata": "eata:EATA",
-    "eta": "eata:ETA",
-    "sar": "sar:SAR",
-    "lame": "lame:LAME",
-    "cotta": "cotta:CoTTA",
-    "rotta": "rotta:RoTTA",
-    "rmt": "rmt:RMT",
-    "memo": "memo:MEMO",
-    "note": "note:NOTE",
-    "delta": "delta:DELTA",
-    "bufr": "bufr:BUFR",
-    "roid": "roid:ROID",
-    "unmix-tns": "unmix:UnMixTNS",
-    "datta-a": "ablations:VariantA",
-    "datta-b": "ablations:VariantB",
-    "datta-c": "ablations:VariantC",
-    "datta-d": "ablations:VariantD",
-}
-"""Each with its module in `methods`, and its class."""
 ENTRY_POINTS = "datta_tui.methods"
+UNDECLARED = MethodSpec(resets="by itself")
+"""Stands for a plug-in that declares nothing. It may read any setting, and may reset itself."""
 
 
-def is_datta(method: object) -> bool:
-    """DA-TTA or one of its ablations."""
-    return isinstance(method, str) and method in METHODS and method.startswith("datta")
+def _discover() -> dict[str, MethodSpec]:
+    modules = [import_module(f"{methods.__name__}.{found.name}") for found in pkgutil.iter_modules(methods.__path__)]
+    specs = [value for module in modules for value in vars(module).values() if isinstance(value, MethodSpec)]
+    return {spec.name: spec for spec in sorted(specs, key=lambda spec: (spec.rank, spec.name))}
+
+
+METHODS = _discover()
+"""Every `MethodSpec` in `spec/methods/`, by name, in the order of tables."""
+OWN_SETTINGS = frozenset(name for spec in METHODS.values() for name in spec.own_settings)
+"""The settings that belong to single methods."""
 
 
 def exact_method(given: str) -> str:
-    """The one spelling of a method that settings keep. A `ValueError` says why there is none."""
+    """Return a method's name as settings store it: `unmix-tns` for `UnMix_TNS`. Raise `ValueError` if it is unknown."""
     if code := code_file(given):
         return f"{code[0]}:{code[1]}"
     spellings = {name.replace("-", ""): name for name in METHODS}
-    if (name := given.lower()).replace("-", "").replace("_", "") in spellings:
-        return spellings[name.replace("-", "").replace("_", "")]
+    name = given.lower()
+    if (letters := name.replace("-", "").replace("_", "")) in spellings:
+        return spellings[letters]
     if name in (known := [*METHODS, *plugins()]):
         return name
     raise ValueError(f"there is no such method.{suggest(name, known)} Give one of {', '.join(known)}, or FILE.py:CLASS")
 
 
 def short_name(method: object) -> str:
-    """What to call a method in a table or a path: a file's class goes by its own name."""
+    """Return what a table or a path calls a method. `mine.py:PseudoLabel` is called `PseudoLabel`."""
     return str(method).rpartition(":")[2]
 
 
 def plugins() -> dict[str, metadata.EntryPoint]:
+    """Return the entry points of the methods that other installed packages offer, by name."""
     return {point.name.lower(): point for point in metadata.entry_points(group=ENTRY_POINTS)}
+
+
+def unread_settings(spec: MethodSpec) -> set[str]:
+    """Return the settings that cannot change this method's result, such as `tau` for Tent. Every other one may."""
+    if spec is UNDECLARED:
+        return set()
+    unread = set(OWN_SETTINGS) - (spec.own_settings.keys() if spec.code else set())
+    if not spec.trains:
+        unread |= {"lr", "optimizer"}
+    if spec.targets:
+        unread.discard("source_stats")
+    elif not spec.source:
+        unread |= {"source_data", "source_samples"}
+    return unread
+
+
+@dataclass
+class _Stored:
+    """The part of a plug-in's `MethodSpec` that config.json keeps, since the views never import a plug-in."""
+
+    title: str = ""
+    citation: str = ""
+    source: Literal["images", "labelled images"] | None = None
+    targets: bool = False
+    trains: bool = True
+    signals: dict[str, str] = field(default_factory=dict)
+    resets: Literal["never", "on shifts", "by itself"] = "never"
+
+
+def stored_form(spec: MethodSpec) -> dict[str, Any] | None:
+    """Return `method_spec` for config.json. It is None for one of our methods, and for an undeclared plug-in."""
+    if spec.code or spec is UNDECLARED:
+        return None
+    source = "images" if callable(spec.source) else spec.source
+    return vars(_Stored(spec.title, spec.citation, source, spec.targets, spec.trains, dict(spec.signals), spec.resets))
+
+
+def spec_of_record(config: Mapping[str, Any]) -> MethodSpec:
+    """Return what is known about the method of the run that has this config.json."""
+    method = config.get("method")
+    if isinstance(method, str) and method in METHODS:
+        return METHODS[method]
+    try:
+        stored = msgspec.convert(config.get("method_spec"), _Stored)
+    except msgspec.ValidationError:
+        return UNDECLARED
+    return MethodSpec(**vars(stored))

@@ -6,8 +6,16 @@ Its constants were chosen with scripts/tune_filter.py.
 """
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy.special import softmax
+from torch import Tensor
+
+from datta_engine.nn.state import Stateful
+from datta_engine.nn.step import Step
+from datta_engine.spec.declaration import MethodSpec
+from datta_engine.spec.settings import MethodSettings
+from datta_engine.stages.base import Proceed, Stage, Surroundings
 
 Rows = NDArray[np.float64]
 
@@ -24,12 +32,14 @@ _FORGIVENESS = 1e-3
 _NEAR, _FAR, _MEMORY, _STANDARD_ERRORS = 10, 100, 5000, 3
 
 
-class Dependence:
-    """Whether predictions resemble the last few more than the last hundred.
+class Dependence(Stateful):
+    """Tests whether predictions resemble the last few more than the last hundred.
 
-    A model that has collapsed onto one class looks, to a Markov model, like a long run of that class. To this it
-    does not. Without it, the filter costs an unadapted network several points on a shuffled stream.
+    To a Markov model, a network that has collapsed onto one class looks like a long run of that class. This test
+    tells them apart. Without it, the filter costs an unadapted network several points on a shuffled stream.
     """
+
+    saved = {"count": "count", "recent": "recent", "moments": "moments"}
 
     def __init__(self, classes: int) -> None:
         self.count = 0
@@ -47,16 +57,18 @@ class Dependence:
         return bool(mean - _STANDARD_ERRORS * (square / remembered) ** 0.5 > LEAST_DEPENDENCE * whole)
 
 
-class LabelFilter:
+class LabelFilter(Stateful):
+    saved = {"beliefs": "beliefs", "weights": "weights", "habit": "habit", "dependence": "dependence"}
+
     def __init__(self, classes: int) -> None:
         self.beliefs = np.full((len(STICKINESS), classes), 1 / classes)
-        """Each model's, about the class of the last image."""
+        """What each Markov model believes about the class of the last image."""
         self.weights = np.full(len(STICKINESS), 1 / len(STICKINESS))
         self.habit = np.full(classes, 1 / classes)
         self.dependence = Dependence(classes)
 
     def apply(self, logits: Rows) -> Rows:
-        """Each row's log posterior, given that row and all before it. Rows pass unchanged until dependence shows."""
+        """Return each row's log posterior, given it and all before it. Rows pass unchanged until dependence shows."""
         filtered, usable = logits.copy(), np.flatnonzero(np.isfinite(logits.max(1)))
         rows = zip(usable, softmax(logits[usable], 1), softmax(logits[usable] / TEMPERATURE, 1), strict=True)
         for row, probabilities, tempered in rows:
@@ -77,3 +89,28 @@ class LabelFilter:
         weights = self.weights * evidence / (self.weights @ evidence)
         self.weights = (1 - _FORGIVENESS) * weights + _FORGIVENESS / len(weights)
         return weights @ self.beliefs
+
+
+class LabelFilterStage(Stage):
+    """The filter goes on through resets, because it is told nothing about the stream."""
+
+    name = "label_filter"
+    saved = {"filter": "filter"}
+
+    @classmethod
+    def wanted(cls, settings: MethodSettings, spec: MethodSpec) -> bool:
+        return settings.label_filter
+
+    def __init__(self, around: Surroundings) -> None:
+        super().__init__(around)
+        self.filter = LabelFilter(1)  # the first batch shows how many classes there are
+
+    def step(self, images: Tensor, proceed: Proceed) -> Step:
+        step = proceed(images)
+        if len(self.filter.habit) != step.logits.shape[1]:
+            self.filter = LabelFilter(step.logits.shape[1])
+        filtered = self.filter.apply(step.logits.cpu().double().numpy())
+        step.fields["raw_predictions"] = step.predictions
+        step.predictions, step.probabilities = filtered.argmax(1).tolist(), softmax(filtered, 1).max(1).tolist()
+        step.logits = torch.from_numpy(filtered).float().to(step.logits.device)
+        return step

@@ -1,45 +1,46 @@
-"""A method between the two additions that any may have: the robust detector before it, the label filter after."""
+"""A method inside its stages."""
 
-from typing import Any
+from functools import partial
 
-import torch
 from torch import Tensor
 
+from datta_engine.nn.state import State
 from datta_engine.nn.step import Step
-from datta_engine.stages.label_filter import LabelFilter
-from datta_engine.stages.robust_detector import RobustDetector, spectra
+from datta_engine.stages.base import Proceed, Stage, Surroundings
+from datta_engine.stages.label_filter import LabelFilterStage
+from datta_engine.stages.robust_detector import DetectorStage
+
+STAGES: list[type[Stage]] = [LabelFilterStage, DetectorStage]
+"""From the outside in. The first is the first to see a batch, and the last to see its step."""
 
 
 class Pipeline:
-    def __init__(self, method: Any) -> None:
-        settings = method.settings
-        self.method = method
-        self.detector = RobustDetector(settings.sensitivity) if settings.detector == "robust" else None
-        self.filter: LabelFilter | None = None
-        """Made at the first batch, which shows how many classes there are."""
+    def __init__(self, around: Surroundings) -> None:
+        self.around, self.method = around, around.method
+        self.stages = [kind(around) for kind in STAGES if kind.wanted(around.settings, around.spec)]
 
     def step(self, images: Tensor) -> Step:
-        alarm = self.detector.observe(spectra(images)) if self.detector else None
-        if alarm and alarm.fired:
-            self.method.reset()
-        step = self.method.step(images)
-        if alarm:
-            step.reset, step.alarm = step.reset or alarm.fired, alarm
-        if self.method.settings.label_filter:
-            self.filter = self.filter or LabelFilter(step.logits.shape[1])
-            filtered = self.filter.apply(step.logits.cpu().double().numpy())
-            step.raw_predictions, step.predictions = step.predictions, filtered.argmax(1).tolist()
-            step.logits = torch.from_numpy(filtered).float().to(step.logits.device)
-        return step
+        proceed: Proceed = self.method.step
+        for stage in reversed(self.stages):
+            proceed = partial(stage.step, proceed=proceed)
+        return proceed(images)
 
     def reset(self) -> None:
-        """Begin a new domain. The filter goes on, as it is told nothing about the stream."""
+        """Begin a new domain. Each stage decides what it keeps."""
         self.method.reset()
-        if self.detector:
-            self.detector.clear()
+        for stage in self.stages:
+            stage.reset()
 
     def set_tau(self, tau: float) -> None:
-        if self.detector:
-            self.detector.threshold = tau
-        else:
+        """Give a new threshold to the stage that detects shifts, or else to the method."""
+        if not any(stage.set_tau(tau) for stage in self.stages):
             self.method.set_tau(tau)
+
+    def get_state(self) -> State:
+        stages = {stage.name: stage.get_state() for stage in self.stages}
+        return {"method": self.around.get_method_state(), "stages": stages}
+
+    def set_state(self, state: State) -> None:
+        self.around.set_method_state(state["method"])
+        for stage in self.stages:
+            stage.set_state(state["stages"][stage.name], self.method.device)

@@ -15,7 +15,12 @@ from torch import Tensor
 
 from datta_engine.core.devices import true_fp32
 from datta_engine.core.errors import InputError
-from datta_engine.spec.presets import ROBUST_THRESHOLD
+from datta_engine.nn.state import Stateful
+from datta_engine.nn.step import Step
+from datta_engine.spec.declaration import MethodSpec
+from datta_engine.spec.settings import MethodSettings
+from datta_engine.spec.stages import ROBUST_THRESHOLD
+from datta_engine.stages.base import Proceed, Stage, Surroundings
 
 Spectra = NDArray[np.float64]
 """One row an image."""
@@ -25,7 +30,7 @@ _GREY_BANDS, _COLOUR_BANDS = (0.5, 1.5, 2.5, 3.5, 4.5, 5.5, 6.5, 7.5), (0.5, 2.1
 """The edges between bands, as distances from the corner of a block's cosine transform."""
 _GREY_LEVEL = 0.004
 _FEWEST, _REMEMBERED = 16, 2000
-"""Images on either side of a comparison, at least; and in the history, at most."""
+"""The fewest images on either side of a comparison, and the most in the history."""
 
 
 class Alarm(NamedTuple):
@@ -35,11 +40,13 @@ class Alarm(NamedTuple):
     threshold: float
 
 
-class RobustDetector:
+class RobustDetector(Stateful):
+    saved = {"threshold": "threshold", "history": "history"}
+
     def __init__(self, sensitivity: float) -> None:
         self.threshold = ROBUST_THRESHOLD / sensitivity
         self.history: Spectra | None = None
-        """Since the last shift."""
+        """The spectra of the images since the last shift."""
 
     def observe(self, batch: Spectra) -> Alarm:
         """Compare a batch with the history. A small one is filled up with the images just before it."""
@@ -55,8 +62,39 @@ class RobustDetector:
         self.history = None
 
 
+class DetectorStage(Stage):
+    """Resets the method before a batch that belongs to a new domain."""
+
+    name = "robust_detector"
+    saved = {"detector": "detector"}
+
+    @classmethod
+    def wanted(cls, settings: MethodSettings, spec: MethodSpec) -> bool:
+        return settings.detector == "robust"
+
+    def __init__(self, around: Surroundings) -> None:
+        super().__init__(around)
+        self.detector = RobustDetector(around.settings.sensitivity)
+
+    def step(self, images: Tensor, proceed: Proceed) -> Step:
+        alarm = self.detector.observe(spectra(images))
+        if alarm.fired:
+            self.around.method.reset()
+        step = proceed(images)
+        step.reset = step.reset or alarm.fired
+        step.fields |= {"distance": alarm.distance, "threshold": alarm.threshold}
+        return step
+
+    def reset(self) -> None:
+        self.detector.clear()
+
+    def set_tau(self, tau: float) -> bool:
+        self.detector.threshold = tau
+        return True
+
+
 def distance(history: Spectra, recent: Spectra) -> float:
-    """The Mahalanobis distance between two sets' means, in units of one image's spread, less what chance gives.
+    """Return the Mahalanobis distance between two sets' means, in units of one image's spread, less chance.
 
     Both sets count equally toward the spread, so that a history of one uniform class does not make the next
     class look foreign. The fewer the images, the more the spread is shrunk toward its diagonal.
@@ -72,7 +110,7 @@ def distance(history: Spectra, recent: Spectra) -> float:
 @torch.no_grad()
 @true_fp32()
 def spectra(images: Tensor) -> Spectra:
-    """Each image's brightness, and the mean log magnitude of its blocks' cosine coefficients in each band."""
+    """Return each image's brightness, and the mean log magnitude of its cosine coefficients in each band."""
     if images.ndim != 4 or min(images.shape[2:]) < _BLOCK:
         raise InputError(f"The robust detector needs images of at least {_BLOCK}×{_BLOCK}. Use --detector paper.")
     filters, bands = _filter_bank(images.shape[1], images.device)
@@ -83,7 +121,7 @@ def spectra(images: Tensor) -> Spectra:
 
 @cache
 def _filter_bank(channels: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The transform as a convolution's weights, and the matrix that averages its outputs into bands."""
+    """Return the transform as a convolution's weights, and the matrix that averages its outputs into bands."""
     steps = torch.arange(_BLOCK, dtype=torch.float32)
     cosines = F.normalize(torch.cos(torch.pi * steps[:, None] * (steps + 0.5) / _BLOCK))
     colours = torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]) if channels == 3 else torch.ones(1, channels)

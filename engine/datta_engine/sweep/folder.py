@@ -75,7 +75,7 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 def _request(settings: Settings) -> dict[str, Any]:
     """No file may give empty domains, which are a preset's way to say all."""
-    return settings.model_dump(mode="json", exclude={"out"} if settings.domains else {"out", "domains"})
+    return settings.model_dump(mode="json", exclude={"out", "revision", *([] if settings.domains else ["domains"])})
 
 
 @cache

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from datta_engine.core.errors import InputError, suggest
-from datta_engine.spec.config import find_file, fold_keys, merge, read_file
+from datta_engine.spec.config import merge
 from datta_engine.spec.fields import absolute
+from datta_engine.spec.files import find_file, fold_keys, read_file
 from datta_engine.spec.registry import short_name
 from datta_engine.spec.settings import Settings, validate
 

@@ -10,16 +10,16 @@ from datta_engine.core.devices import check_precision, choose_device
 from datta_engine.core.errors import InputError
 from datta_engine.core.progress import Progress, no_progress
 from datta_engine.data.base import Dataset
+from datta_engine.data.batching import check_samples
 from datta_engine.data.clean_cifar import find_clean_cifar
 from datta_engine.data.datasets import open_dataset
 from datta_engine.data.images import is_image
-from datta_engine.data.stream import check_samples
 from datta_engine.models.loading import load_model
 from datta_engine.models.zoo import ALIASES, ZOO
 from datta_engine.run.source_images import source_need
 from datta_engine.spec.fields import code_file
+from datta_engine.spec.plugins import load_spec
 from datta_engine.spec.presets import PRESETS
-from datta_engine.spec.registry import is_datta
 from datta_engine.spec.settings import Settings
 
 
@@ -44,9 +44,9 @@ class Preflight:
             self._datasets[key] = open_dataset(settings, self._progress)
         check_samples(self._datasets[key], settings.samples)
         self._once(_check_model, settings, "dataset", "model", "checkpoint")
-        if source_need(settings) or is_datta(settings.method):
+        if source_need(settings) or load_spec(settings.method).targets:
             self._once(_check_source, settings, "dataset", "source_data")
-        if is_datta(settings.method) and settings.source_stats and settings.source_stats != "bn":
+        if load_spec(settings.method).targets and settings.source_stats and settings.source_stats != "bn":
             _check_file(Path(settings.source_stats), "--source-stats")
 
     def _once(self, check: Callable[[Settings], None], settings: Settings, *names: str) -> None:

@@ -35,7 +35,7 @@ def test_the_student_learns_from_the_teacher_whose_logits_are_reported(symmetric
         network[-1].bias.data = torch.tensor(probabilities + [1e-30] * 8).log()
     step = method.step(images())
     assert step.signals["loss"] == pytest.approx((0.91629 + 0.69315) / 2 if symmetric else 0.91629, rel=1e-4)
-    assert step.signals["confidence"] == pytest.approx(0.5)
+    assert step.confidence == pytest.approx(0.5)
 
 
 def test_single_weights_return_to_the_source_after_the_teacher_has_followed():

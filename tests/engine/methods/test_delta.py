@@ -75,5 +75,5 @@ def test_a_class_whose_frequency_has_reached_zero_is_still_learnt_from():
 def test_a_batch_with_nan_leaves_no_trace():
     spoilt, clean = made(DELTA, tiny_net()), made(DELTA, tiny_net())
     for seed in range(3):
-        assert spoilt.step(images() * math.nan).signals["skipped"]
+        assert spoilt.step(images() * math.nan).skipped
         assert torch.equal(spoilt.step(images(seed=seed)).logits, clean.step(images(seed=seed)).logits)

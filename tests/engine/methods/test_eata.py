@@ -77,15 +77,15 @@ def test_without_its_penalty_it_is_eta_and_needs_no_images():
 
 
 def test_source_images_with_nan_are_refused():
-    with pytest.raises(InputError, match="Check the source images"):
+    with pytest.raises(InputError, match="source_data holds NaN"):
         adapt(tiny_net(), "eata", source_data=images() * math.nan)
 
 
 def test_a_model_with_no_normalization_is_refused():
-    with pytest.raises(InputError, match="no BatchNorm layer"):
+    with pytest.raises(InputError, match="no BatchNorm, GroupNorm or LayerNorm layer"):
         adapt(nn.Linear(3, 3), "eta")
 
 
 def test_the_limit_counts_the_data_sets_classes_where_they_are_coarser():
     method = ETA(Shifted(), MethodSettings(), context=Context(class_of_output=torch.tensor([0, 0, 1, 1, 2])))
-    assert entropy_limit(method, torch.zeros(1, 5)) == pytest.approx(0.4 * math.log(2))
+    assert entropy_limit(method.settings, method.context, torch.zeros(1, 5)) == pytest.approx(0.4 * math.log(2))

@@ -53,7 +53,7 @@ def test_images_do_not_interact():
     batch[0] = math.nan
     step = memo().step(batch)
     assert torch.equal(step.logits[1:], expected[1:])
-    assert step.signals["skipped"]
+    assert step.skipped
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])

@@ -83,7 +83,7 @@ def test_the_iid_form_predicts_a_whole_batch_by_its_own_statistics():
 @pytest.mark.parametrize("iid", [False, True])
 def test_a_batch_with_nan_leaves_no_trace(iid):
     method = note(note_iid=iid)
-    assert method.step(images() * math.nan).signals["skipped"]
+    assert method.step(images() * math.nan).skipped
     assert torch.equal(method.step(images(20)).logits, note(note_iid=iid).step(images(20)).logits)
 
 

@@ -50,9 +50,9 @@ def test_one_bad_pixel_skips_the_batch(name, value):
     method, batch = made(name), images()
     method.step(batch)
     before, batch[3, 0, 4, 4] = flat(method.model), value
-    assert method.step(batch).signals["skipped"]
+    assert method.step(batch).skipped
     assert torch.equal(flat(method.model), before)
-    assert not method.step(images()).signals["skipped"]
+    assert not method.step(images()).skipped
 
 
 @pytest.mark.parametrize("name", ALL)
@@ -64,7 +64,7 @@ def test_it_learns_in_any_precision(name, device, precision):
     method = made(name, device=device, precision=precision)
     for _ in range(2):
         before = flat(method.model)
-        assert not any(method.step(images(seed=seed).to(device)).signals["skipped"] for seed in range(3))
+        assert not any(method.step(images(seed=seed).to(device)).skipped for seed in range(3))
         assert 0 < (flat(method.model) - before).abs().max() < 1
         method.reset()
 
@@ -83,6 +83,6 @@ def test_any_normalization_will_do_but_not_none(name):
         return nn.Sequential(nn.Conv2d(3, 4, 8, 8), norm, nn.Flatten(), nn.Linear(16, 10))
 
     for norm in nn.GroupNorm(2, 4), nn.BatchNorm2d(4, affine=False), nn.BatchNorm2d(4, track_running_stats=False):
-        assert not made(name, network(norm)).step(images()).signals["skipped"]
+        assert not made(name, network(norm)).step(images()).skipped
     with pytest.raises(InputError, match="no BatchNorm"):
         made(name, network(nn.Identity()))

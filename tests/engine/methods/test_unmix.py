@@ -47,7 +47,7 @@ def test_the_rate_follows_the_configured_batch_size():
 @pytest.mark.parametrize("factor", [math.nan, 1e30])
 def test_a_batch_with_no_finite_variance_leaves_no_trace(factor):
     spoilt, clean = made(UnMixTNS, tiny_net()), made(UnMixTNS, tiny_net())
-    assert spoilt.step(images() * factor).signals["skipped"]
+    assert spoilt.step(images() * factor).skipped
     assert torch.equal(spoilt.step(images()).logits, clean.step(images()).logits)
 
 

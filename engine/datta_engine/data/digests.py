@@ -1,4 +1,4 @@
-"""Digests of what a run reads, by which a resumed run knows that it is still the same experiment."""
+"""Digests the images that a run reads, so that `--resume` can tell whether they have changed."""
 
 import hashlib
 from collections.abc import Iterator
@@ -9,32 +9,14 @@ import numpy as np
 from datta_engine.data.base import Domain, Indices
 from datta_engine.data.demo import DemoDomain
 from datta_engine.data.images import FileDomain
-from datta_engine.nn.targets import DERIVED
-from datta_engine.run.experiment import Experiment
-from datta_engine.run.stopped import code_files
 
 _FILES_OPENED, _BYTES_READ = 200, 1 << 16
 """Opening each of ImageNet-C's 750,000 files would take minutes on a network disk."""
 _ROWS_AT_ONCE = 1000
 
 
-def digests(experiment: Experiment) -> dict[str, str]:
-    """Each under the words that a refusal names it by."""
-    found = {"the weights": experiment.start.fingerprint}
-    found |= {f"the file {file}": _digest(file.read_bytes()) for file in code_files(experiment.settings)}
-    found |= {f"the images of {domain.name}": _images(domain, used) for domain, used in experiment.stream.used}
-    if source := experiment.source:
-        found["the source images"] = _images(source.domain, source.chosen)
-    elif (targets := experiment.method.targets) and targets.origin != DERIVED:
-        found["the source targets"] = _digest(*(part.numpy().tobytes() for part in targets.means + targets.variances))
-    return found
-
-
-def _digest(*parts: bytes) -> str:
-    return hashlib.sha256(b"".join(parts)).hexdigest()
-
-
-def _images(domain: Domain, indices: Indices) -> str:
+def digest_images(domain: Domain, indices: Indices) -> str:
+    """Return the SHA-256 of these images' order, labels and content. Of files, only a sample is opened."""
     digest = hashlib.sha256(indices.tobytes() + domain.labels[indices].tobytes())
     for part in _content(domain, np.sort(indices)):
         digest.update(part)

@@ -1,0 +1,15 @@
+"""How a picture of any size becomes a model's input. A model states it, and a stream carries it out."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    side: int
+    """The side of the square input, in pixels."""
+    resize: int
+    """The picture is first scaled to this many pixels. The centre of it is then cut out."""
+    interpolation: Literal["nearest", "bilinear", "bicubic", "box", "hamming", "lanczos"] = "bilinear"
+    mode: Literal["center", "squash", "border"] = "center"
+    """What is scaled to `resize`: the short side, both sides, or the long side with padding. The names are timm's."""

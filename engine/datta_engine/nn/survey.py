@@ -1,0 +1,100 @@
+"""Runs a model once to learn where its logits come from, and in which order its norm layers run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from datta_engine.core.errors import InputError
+from datta_engine.nn.layers import ALL_NORMS, Norm, clone
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Layers go by name, so that one survey serves every copy of the model."""
+
+    output: str | int | None
+    """The key, attribute or index of the logits in what the model returns. None if it returns them alone."""
+    logits: Tensor
+    """What the model gave for the example."""
+    head: str | None
+    """The linear layer or convolution that makes the logits."""
+    norms: list[tuple[str, int]]
+    """Each call of a norm layer, with the number of dimensions of its input. A layer may be called twice, or never."""
+
+
+def pick_logits(output: Any, key: str | int | None) -> Tensor:
+    """Return the part of a model's output that a survey found to be the logits."""
+    if key is None:
+        return output
+    return output[key] if isinstance(output, Mapping) or isinstance(key, int) else getattr(output, key)
+
+
+@torch.no_grad()
+def run_survey(model: nn.Module, example: Tensor) -> Survey:
+    """Survey a copy of the model. The model, the example and the random generators are left as they are."""
+    model = clone(model)
+    norms: list[tuple[str, int]] = []
+    heads: list[tuple[str, Tensor | None, Tensor | None]] = []
+
+    def watch(name: str, layer: nn.Module) -> None:
+        def note_call(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], output: Tensor) -> None:
+            given = (*args, *kwargs.values())[0]
+            if isinstance(layer, nn.Linear | nn.Conv2d):
+                heads.append((name, *(x.clone() if x.ndim == 2 else None for x in (given, output))))  # type: ignore[arg-type]
+            else:
+                norms.append((name, given.ndim))
+
+        layer.register_forward_hook(note_call, with_kwargs=True)
+
+    for name, layer in model.named_modules():
+        if isinstance(layer, (nn.Linear, nn.Conv2d, Norm, *ALL_NORMS)):
+            watch(name, layer)
+    with same_draws(example.device):
+        output = model(example.clone())
+
+    key = _find_logits(output, heads)
+    logits = pick_logits(output, key)
+    makers = [name for name, _, made in heads if key is not None and _same(made, logits)]
+    return Survey(key, logits, next(reversed(makers or [name for name, _, _ in heads]), None), norms)
+
+
+def same_draws(device: torch.device) -> Any:
+    """Return a context that puts PyTorch's generators back, so that a random model draws the same numbers next time."""
+    return torch.random.fork_rng([device] if device.type == "cuda" else [])
+
+
+def _same(first: Tensor | None, second: Tensor) -> bool:
+    return first is not None and first.shape == second.shape and first.nan_to_num().equal(second.nan_to_num())
+
+
+def _find_logits(output: Any, heads: list[tuple[str, Tensor | None, Tensor | None]]) -> str | int | None:
+    """A part that is called `logits` wins. Next comes the first that a linear layer wrote and no other read.
+
+    So `(logits, features)` and `(features, logits)` both work.
+    """
+    if _is_scores(output):
+        return None
+    if _is_scores(output.get("logits") if isinstance(output, Mapping) else getattr(output, "logits", None)):
+        return "logits"
+    parts = (
+        output if isinstance(output, Mapping) else dict(enumerate(output)) if isinstance(output, tuple | list) else {}
+    )
+    tables = {key: part for key, part in parts.items() if _is_scores(part) and part.ndim == 2}
+    if not tables:
+        raise InputError(
+            f"The model returns {type(output).__name__} with no logits in it. It must return a float tensor shaped "
+            "(images, classes): alone, in a tuple, or under the name logits."
+        )
+
+    def rank(key: str | int) -> tuple[bool, bool]:
+        was_read = any(_same(read, tables[key]) for _, read, _ in heads)
+        return not was_read, any(_same(made, tables[key]) for _, _, made in heads)
+
+    return max(tables, key=rank)
+
+
+def _is_scores(value: object) -> bool:
+    return isinstance(value, Tensor) and value.is_floating_point() and value.ndim >= 2

@@ -1,0 +1,74 @@
+"""The settings that choose a data set's images and their order."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from datta_engine.spec.class_lists import read_class_list
+from datta_engine.spec.fields import Count, Folded, Group, Metavar, Number, OptionalFolder, fold
+from datta_engine.spec.presets import TEST_CORRUPTIONS
+
+DatasetName = Literal[
+    "demo", "cifar10-c", "cifar100-c", "imagenet-c", "imagenet-r", "imagenet-a", "imagenet-d", "folder", "input"
+]
+ONLY_FOR = {
+    "subset": ("imagenet-c",),
+    "classes": ("folder", "input"),
+    "labels": ("folder", "input"),
+    "image_size": ("folder", "input"),
+}
+"""The settings that only some data sets take."""
+CORRUPTED = ("demo", "cifar10-c", "cifar100-c", "imagenet-c")
+
+
+class DataSettings(Group):
+    dataset: Annotated[DatasetName, Folded] = Field(
+        "demo", description="The data set. It also chooses the paper's model and settings."
+    )
+    data_dir: OptionalFolder = Field(None, description="The data set's folder, or its parent.")
+    domains: Annotated[tuple[str, ...], Metavar("A,B")] = Field(
+        TEST_CORRUPTIONS, description="Domains in the order they are met, separated by commas."
+    )
+    severity: Count = Field(5, ge=1, le=5, description="The corruptions' severity, 1 to 5.")
+    samples: Count | None = Field(None, ge=1, description="Images per domain; all if not given.")
+    subset: Annotated[Literal["all", "robustbench"], Folded] = Field(
+        "all", description="ImageNet-C: every image, or RobustBench's 5,000."
+    )
+    order: Annotated[Literal["dirichlet", "sorted", "iid", "given"], Folded] = Field(
+        "dirichlet", description="The order of images within a domain."
+    )
+    delta: Number = Field(0.1, gt=0, description="The Dirichlet parameter; smaller gives longer runs of one class.")
+    schedule: Annotated[Literal["abrupt", "gradual", "mixed", "uneven", "clean-between"], Folded] = Field(
+        "abrupt", description="How the domains follow one another."
+    )
+    rounds: Count = Field(1, ge=1, le=1000, description="How many times the whole stream is met.")
+    clean_data: OptionalFolder = Field(
+        None, description="For clean-between: the clean test images, as <class>/<image> or a CIFAR set."
+    )
+
+    @field_validator("domains", mode="before")
+    @classmethod
+    def _split_domains(cls, value: object) -> object:
+        names = value.split(",") if isinstance(value, str) else value
+        if not isinstance(names, list | tuple):
+            return names
+        names = [name for name in map(fold, names) if name != ""]
+        if not names and value != ():  # a preset gives the empty tuple to mean every domain that a folder has
+            raise ValueError("it should not be empty")
+        return names
+
+
+class OwnImageSettings(Group):
+    classes: Annotated[tuple[str, ...] | None, Metavar("FILE")] = Field(
+        None, description="The class of each of the model's outputs, in a file or separated by commas."
+    )
+    labels: bool = Field(True, description="Take a folder's subfolders for classes. Otherwise they are domains.")
+    image_size: Count | None = Field(
+        None, ge=1, le=4096, description="The side that images are cut to; the model's own if not given."
+    )
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _read_classes(cls, value: object) -> object:
+        return read_class_list(str(value)) if isinstance(value, str | Path) else value

@@ -1,0 +1,92 @@
+"""`MethodSpec`: what a method declares about itself. The flags, `compare`, sweeps and the dashboard read it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from datta_engine.core.errors import InputError
+from datta_engine.spec.common import CommonSettings
+
+SourceNeed = Literal["images", "labelled images"] | None
+NormKind = Literal["BatchNorm", "BatchNorm2d", "GroupNorm", "LayerNorm"]
+"""`BatchNorm` means every kind of it. `BatchNorm2d` means the kinds whose input has positions, so BatchNorm3d too."""
+ANY_NORM: tuple[NormKind, ...] = ("BatchNorm", "GroupNorm", "LayerNorm")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MethodSpec:
+    """A method's name, settings, needs and signals. Every field is optional. docs/python.md has an example."""
+
+    title: str = ""
+    """Its published name, such as `DA-TTA`."""
+    citation: str = ""
+    summary: str = ""
+    """What it does, in one sentence."""
+    settings: type[BaseModel] = CommonSettings
+    """A pydantic model of its own settings. Each field needs a default."""
+    presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """Values for its own settings, and for common ones such as `lr`, by the runs that they are for.
+
+    A key is `all`, a family of data sets (`cifar` or `imagenet`), a data set, `continual`, or `model:PATTERN` with a
+    shell pattern for `--model`. Where several keys fit a run, the later kind in this list wins.
+    """
+    source: SourceNeed | Callable[[Any], SourceNeed] = None
+    """The clean source images that it needs, or a function of the settings that says so."""
+    targets: bool = False
+    """It needs DA-TTA's source targets: the mean and variance of each norm layer's output on clean images."""
+    features: bool = False
+    """It reads the input of the model's last linear layer."""
+    norms: Sequence[NormKind] = ()
+    """The kinds of norm layer that it adapts. A model that has none of them is refused."""
+    norms_optional: bool = False
+    """It also works on a model that has none of `norms`."""
+    trains: bool = True
+    """It has an optimizer, so `lr` and `optimizer` change its result."""
+    signals: Mapping[str, str] = field(default_factory=dict)
+    """The title of each number that it reports with `Step.of`, the most telling first."""
+    resets: Literal["never", "on shifts", "by itself"] = "never"
+    """`on shifts` means that it has a shift detector, which is on in the continual setting."""
+
+    # The rest is for the methods that come with the engine.
+
+    name: str = ""
+    """What `--method` calls it."""
+    code: str = ""
+    """Its module in `datta_engine.methods` and its class, as in `sar:SAR`."""
+    rank: int = 500
+    """Its place in tables, lowest first. Equal ranks go by name."""
+    fast: bool = False
+    """The fast backend can run it."""
+    adapts: bool = True
+    """False for the unadapted model, which tables hold the other methods against."""
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.settings, type) and issubclass(self.settings, BaseModel)):
+            raise InputError("MethodSpec's settings must be a subclass of pydantic.BaseModel.")
+        if not issubclass(self.settings, CommonSettings):
+            if taken := [name for name in self.settings.model_fields if name in CommonSettings.model_fields]:
+                raise InputError(f"Every method has the setting {taken[0]}. Give its default in MethodSpec's presets.")
+            if required := [name for name, info in self.own_settings.items() if info.is_required()]:
+                raise InputError(f"The setting {required[0]} in MethodSpec needs a default.")
+        if not callable(self.source) and self.source not in (None, "images", "labelled images"):
+            raise InputError(f"MethodSpec's source cannot be {self.source!r}. Give 'images' or 'labelled images'.")
+        if not set(self.norms) <= set(get_args(NormKind)):
+            raise InputError(f"MethodSpec's norms must be a list of {', '.join(get_args(NormKind))}.")
+
+    @property
+    def own_settings(self) -> dict[str, FieldInfo]:
+        """Its settings, without those that every method has."""
+        fields = self.settings.model_fields.items()
+        return {name: info for name, info in fields if name not in CommonSettings.model_fields}
+
+    @property
+    def reports_layers(self) -> bool:
+        """Whether it reports the DA loss of each layer. The record has fields for the signals of such a method."""
+        return self.targets and "layer_losses" in self.signals
+
+    def source_need(self, settings: CommonSettings) -> SourceNeed:
+        """Return the source images that it needs with these settings."""
+        return self.source(settings) if callable(self.source) else self.source

@@ -1,0 +1,17 @@
+"""Tent."""
+
+from datta_engine.spec.declaration import ANY_NORM, MethodSpec
+from datta_engine.spec.methods.shared import adam, sgd
+
+TENT = MethodSpec(
+    name="tent",
+    title="Tent",
+    code="tent:Tent",
+    citation="Wang et al., ICLR 2021",
+    summary="Trains the norm layers' scales and shifts to lower the entropy, on batch statistics.",
+    presets={"cifar": adam(1e-3), "imagenet": sgd(2.5e-4)},
+    norms=ANY_NORM,
+    signals={"em_loss": "Entropy loss"},
+    fast=True,
+    rank=20,
+)

@@ -1,0 +1,15 @@
+"""The settings of the stages, which wrap any method."""
+
+from pydantic import Field
+
+from datta_engine.spec.fields import Group, Number
+
+ROBUST_THRESHOLD = 3.0
+"""The distance at which the robust detector fires, at sensitivity 1. Chosen with scripts/tune_detector.py."""
+
+
+class StageSettings(Group):
+    """Each stage is off at its setting's default."""
+
+    sensitivity: Number = Field(1.0, gt=0, description="The robust detector: above 1, it fires on smaller shifts.")
+    label_filter: bool = Field(False, description="Use the recent predictions as evidence for each image's class.")

@@ -1,0 +1,71 @@
+"""The interface of every stage. Like a method, a stage sees images only: never a label or a domain's name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from datta_engine.nn.context import Context
+from datta_engine.nn.network import Network
+from datta_engine.nn.state import State, Stateful
+from datta_engine.nn.step import Step
+from datta_engine.spec.declaration import MethodSpec
+from datta_engine.spec.settings import MethodSettings
+
+Proceed = Callable[[Tensor], Step]
+"""Runs the stages further in, and then the method."""
+
+
+class Adapting(Protocol):
+    """What a stage may do with the method."""
+
+    device: torch.device
+
+    def step(self, images: Tensor) -> Step: ...
+
+    def reset(self) -> None: ...
+
+    def set_tau(self, tau: float) -> None: ...
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What a stage is made from."""
+
+    settings: MethodSettings
+    """Every `auto` in them is decided."""
+    spec: MethodSpec
+    method: Adapting
+    original: Network
+    """The model as it was before the method changed it. Nothing may train it."""
+    context: Context
+    get_method_state: Callable[[], State]
+    set_method_state: Callable[[State], None]
+
+
+class Stage(Stateful):
+    """Acts before or after the step of any method. `saved` lists its state, and `pipeline.STAGES` lists the stages."""
+
+    name = ""
+    """The key of its state in a checkpoint."""
+
+    @classmethod
+    def wanted(cls, settings: MethodSettings, spec: MethodSpec) -> bool:
+        """Return whether a run with these settings has this stage."""
+        raise NotImplementedError
+
+    def __init__(self, around: Surroundings) -> None:
+        self.around = around
+
+    def step(self, images: Tensor, proceed: Proceed) -> Step:
+        """Return the batch's step: usually `proceed(images)`, with something done before or after it."""
+        raise NotImplementedError
+
+    def reset(self) -> None:
+        """Begin a new domain. The runner or the user has just reset the method."""
+
+    def set_tau(self, tau: float) -> bool:
+        """Take a new threshold from the user. Return False if this stage has none."""
+        return False
