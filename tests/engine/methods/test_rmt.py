@@ -85,5 +85,5 @@ def test_a_source_that_does_not_cover_the_classes_is_refused(labels, message):
 
 
 def test_source_images_with_nan_are_refused():
-    with pytest.raises(InputError, match="not finite"):
+    with pytest.raises(InputError, match="source_data holds NaN"):
         adapt(tiny_net(3), "rmt", source_data=[(SOURCE * math.nan, LABELS)])

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from datta_engine import InputError
+from datta_engine import InputError, adapt
 from datta_engine.methods.loading import method_class
 from datta_engine.nn.context import Context, SourceData
 from datta_engine.nn.losses import cross_entropy, symmetric_cross_entropy
@@ -84,5 +84,5 @@ def test_any_normalization_will_do_but_not_none(name):
 
     for norm in nn.GroupNorm(2, 4), nn.BatchNorm2d(4, affine=False), nn.BatchNorm2d(4, track_running_stats=False):
         assert not made(name, network(norm)).step(images()).skipped
-    with pytest.raises(InputError, match="no BatchNorm"):
-        made(name, network(nn.Identity()))
+    with pytest.raises(InputError, match="BatchNorm, GroupNorm or LayerNorm"):
+        adapt(network(nn.Identity()), name, source_data=[(images(), torch.arange(8))])
