@@ -13,3 +13,9 @@ class Preprocessing:
     interpolation: Literal["nearest", "bilinear", "bicubic", "box", "hamming", "lanczos"] = "bilinear"
     mode: Literal["center", "squash", "border"] = "center"
     """What is scaled to `resize`: the short side, both sides, or the long side with padding. The names are timm's."""
+    fill: tuple[int, ...] = (0, 0, 0)
+    """The colour of the padding in `border` mode."""
+    round_down: bool = False
+    """The crop begins at `margin // 2`, as in transformers. In torchvision and timm it is `round(margin / 2)`."""
+    always: bool = False
+    """A picture that is already `side` pixels square is scaled and cut too, as `transformers.pipeline` does."""

@@ -12,8 +12,21 @@ from datta_engine.core.preprocessing import Preprocessing
 from datta_engine.models.zoo import RESNEXT_TARGETS
 
 
-class Normalized(nn.Module):
-    """A network that expects normalized input, made to take RGB in [0, 1]."""
+class Wrapper(nn.Module):
+    """A module of ours around the user's own. It has no parameters."""
+
+    network: nn.Module
+
+
+def unwrap(module: nn.Module) -> nn.Module:
+    """Return the user's own module from inside our wrappers. This works on a method's adapted copy too."""
+    while isinstance(module, Wrapper):
+        module = module.network
+    return module
+
+
+class Normalized(Wrapper):
+    """Lets a network that expects normalized input take RGB in [0, 1]."""
 
     mean: Tensor
     std: Tensor

@@ -15,7 +15,7 @@ from datta_engine.core.progress import Progress
 from datta_engine.core.robustbench import import_robustbench
 from datta_engine.models.checkpoints import NUMPY_SCALARS, check_fit, load_checkpoint, read_checkpoint
 from datta_engine.models.libraries import from_torchvision, hub_file
-from datta_engine.models.loaded import LoadedModel
+from datta_engine.models.loaded import LoadedModel, Wrapper
 from datta_engine.models.zoo import DRIVE, RESNET50_TARGETS, ZOO, weights_path
 from datta_engine.spec.settings import Settings
 
@@ -24,7 +24,7 @@ _WITH_SPARE_KEYS = ("Diffenderfer2021", "Kireev2021")
 """Their published checkpoints hold more than the model uses."""
 
 
-class LogOf(nn.Module):
+class LogOf(Wrapper):
     """An ensemble that returns probabilities, made to return logits whose softmax they are."""
 
     def __init__(self, network: nn.Module) -> None:

@@ -7,7 +7,7 @@ from datta_engine.core.errors import InputError, describe
 from datta_engine.data.base import Indices
 from datta_engine.data.loader import to_input
 from datta_engine.data.stream import Stream
-from datta_engine.models.loaded import LoadedModel
+from datta_engine.models.loaded import LoadedModel, Wrapper
 from datta_engine.nn.survey import Survey, pick_logits, run_survey
 from datta_engine.spec.presets import PRESETS
 
@@ -15,7 +15,7 @@ _REMEDY = "Choose a --model made for this data set."
 _IMAGENET_OUTPUTS = 1000
 
 
-class Masked(nn.Module):
+class Masked(Wrapper):
     """A network with only some of its outputs, so that the rest take no part in any softmax."""
 
     kept: Tensor
