@@ -8,6 +8,9 @@ from msgspec import Struct
 from datta_engine.core.notes import Guess
 
 Status = Literal["completed", "interrupted", "failed"]
+Verdict = Literal["helps", "harms", "unclear"]
+Intervention = Literal["fallback", "reset", "return"]
+"""What the guard can do: answer with the unadapted model, reset the method, or answer with the method again."""
 LAYERED_SIGNALS = ("da_loss", "layer_losses", "short_avg", "long_avg", "warmup")
 """The fields of a batch that belong to a run whose start event lists `layers`."""
 
@@ -54,6 +57,37 @@ class Thumbnails(Event):
     """Some images of the `Batch` that follows, side by side in one JPEG."""
 
     jpeg: bytes
+
+
+class Estimate(Struct):
+    """The error of both models over the latest images, in percent, estimated without labels.
+
+    It is about the method's own answers, before the guard or the label filter changes them.
+    """
+
+    error: float
+    source_error: float
+    """Of the unadapted model."""
+    margin: float
+    source_margin: float
+    """Read the two errors as `error ± margin` and `source_error ± source_margin`."""
+    gain_margin: float
+    """The verdict is `unclear` unless the two errors differ by more than this."""
+    verdict: Verdict
+    images: int
+    """How many of the stream's latest images it covers, up to the end of this batch."""
+
+
+class Probe(Struct):
+    """The unadapted model's answers for a sample of recent images. Labels turn them into its true error."""
+
+    back: list[int]
+    """Each image's place in the stream, counted back from the last image of this batch, which is 0."""
+    predictions: list[int]
+
+    def __post_init__(self) -> None:
+        if len(self.back) != len(self.predictions):
+            raise ValueError("a probe needs one prediction for each image")
 
 
 class Batch(Event):
@@ -104,15 +138,33 @@ class Batch(Event):
     """A live source was lost, or the run was resumed, just before this batch."""
     lag: float | None = None
     """Of a live source: the seconds for which the batch's oldest frame had waited when the engine took it."""
+    estimate: Estimate | None = None
+    """With `--estimate`, the latest estimate. It changes at each probe."""
+    probe: Probe | None = None
+    adapted_predictions: list[int] | None = None
+    """The method's own predictions, if the guard answered this batch with the unadapted model."""
+    intervention: Intervention | None = None
+    """What the guard did at this batch."""
 
     def __post_init__(self) -> None:
-        others = (classes for classes in (self.labels, self.raw_predictions) if classes is not None)
-        if not self.predictions or any(len(classes) != len(self.predictions) for classes in others):
+        others = self.labels, self.raw_predictions, self.adapted_predictions
+        if not self.predictions or any(len(other) != len(self.predictions) for other in others if other is not None):
             raise ValueError("a batch needs as many predictions as labels, and at least one")
 
     @property
     def wrong(self) -> int | None:
         return None if self.labels is None else sum(map(operator.ne, self.labels, self.predictions))
+
+    @property
+    def guarded(self) -> bool:
+        """Whether the unadapted model answered this batch."""
+        return self.adapted_predictions is not None
+
+    @property
+    def adapted_wrong(self) -> int | None:
+        """The method's own mistakes, before the guard and the label filter."""
+        own = self.adapted_predictions or self.raw_predictions or self.predictions
+        return None if self.labels is None else sum(map(operator.ne, self.labels, own))
 
     @property
     def raw_wrong(self) -> int | None:

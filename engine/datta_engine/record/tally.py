@@ -1,10 +1,12 @@
 """A run's running score, computed from its events alone."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from datta_engine.record.events import Batch, End, Event, Pace, Start, Steer
+from datta_engine.record.events import Batch, End, Estimate, Event, Intervention, Pace, Start, Steer, Verdict
+from datta_engine.record.verdicts import EstimateScore, ProbeCheck, combined
 
 
 @dataclass
@@ -17,7 +19,12 @@ class DomainScore:
     """None without labels."""
     resets: int = 0
     raw_wrong: int | None = None
-    """With the label filter, the method's own mistakes."""
+    """With the label filter, the mistakes before it."""
+    adapted_wrong: int | None = 0
+    """The method's own mistakes, before the guard and the label filter. None without labels."""
+    guarded: int = 0
+    """Images that the guard answered with the unadapted model."""
+    estimates: EstimateScore = field(default_factory=EstimateScore)
 
     @property
     def is_complete(self) -> bool:
@@ -32,9 +39,41 @@ class DomainScore:
     def raw_error(self) -> float | None:
         return None if self.raw_wrong is None else 100 * self.raw_wrong / self.samples
 
+    @property
+    def estimate(self) -> Estimate | None:
+        """The estimate for the whole domain so far, with its margins."""
+        return self.estimates.mean
+
+    @property
+    def estimated_error(self) -> float | None:
+        return self.estimate.error if self.estimate else None
+
+    @property
+    def estimated_source_error(self) -> float | None:
+        return self.estimate.source_error if self.estimate else None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.estimate.verdict if self.estimate else None
+
+    @property
+    def adapted_error(self) -> float | None:
+        """The true value of `estimated_error`. It needs labels."""
+        return None if self.adapted_wrong is None else 100 * self.adapted_wrong / self.samples
+
+    @property
+    def source_error(self) -> float | None:
+        """The true value of `estimated_source_error`, on the images that probes sampled. It needs labels."""
+        return self.estimates.source_error
+
 
 def _raw(error: float | None) -> dict[str, float]:
     return {} if error is None else {"raw_error": error}
+
+
+def _mean(errors: Iterable[float | None]) -> float | None:
+    known = [error for error in errors if error is not None]
+    return fmean(known) if known else None
 
 
 class Tally:
@@ -48,6 +87,12 @@ class Tally:
         self.shifts: list[int] = []
         """The first batch of each domain that follows a different one."""
         self.resets: list[int] = []
+        self.interventions: list[tuple[int, Intervention]] = []
+        """The batch of each of the guard's actions, and the action."""
+        self.recent: Estimate | None = None
+        """The estimate for the latest images."""
+        self.guarding = False
+        """The unadapted model answered the latest batch."""
         self.batches = 0
         self.images = 0
         self.skipped = self.dropped = self.unreadable = 0
@@ -55,6 +100,7 @@ class Tally:
         self.corrections: list[str] = []
         self.position = 0
         """The index in `domains` of the latest batch."""
+        self._probes = ProbeCheck()
         self._warmup = Pace(0, 0, 0)
         self._steady = Pace(0, 0, 0)
 
@@ -69,6 +115,7 @@ class Tally:
                 score.wrong = None if wrong is None or score.wrong is None else score.wrong + wrong
                 if (raw_wrong := event.raw_wrong) is not None:
                     score.raw_wrong = (score.raw_wrong or 0) + raw_wrong
+                self._add_estimate(event, score)
                 if event.reset:
                     score.resets += 1
                     self.resets.append(event.index)
@@ -91,6 +138,19 @@ class Tally:
                 self.steers.append(event)
             case End():
                 self.end = event
+
+    def _add_estimate(self, batch: Batch, score: DomainScore) -> None:
+        wrong = batch.adapted_wrong
+        score.adapted_wrong = None if wrong is None or score.adapted_wrong is None else score.adapted_wrong + wrong
+        self.guarding = batch.guarded
+        score.guarded += len(batch.predictions) * batch.guarded
+        if batch.intervention:
+            self.interventions.append((batch.index, batch.intervention))
+        if batch.estimate:
+            self.recent = batch.estimate
+            score.estimates.add(batch.estimate, len(batch.predictions))
+        if self.recent:
+            self._probes.add(batch, score.estimates)
 
     def _domain_of(self, batch: Batch) -> DomainScore:
         following = self.position + bool(self.batches)
@@ -118,14 +178,41 @@ class Tally:
     @property
     def error(self) -> float | None:
         """The paper's score: the mean of the domains' error rates, in percent."""
-        errors = [domain.error for domain in self.begun if domain.error is not None]
-        return fmean(errors) if errors else None
+        return _mean(domain.error for domain in self.begun)
 
     @property
     def raw_error(self) -> float | None:
         """The same before the label filter, if that is on."""
-        errors = [domain.raw_error for domain in self.begun if domain.raw_error is not None]
-        return fmean(errors) if errors else None
+        return _mean(domain.raw_error for domain in self.begun)
+
+    @property
+    def estimate(self) -> Estimate | None:
+        """The estimate for the whole run. Like `error`, it is a mean over the domains."""
+        return combined([estimate for domain in self.begun if (estimate := domain.estimate)])
+
+    @property
+    def estimated_error(self) -> float | None:
+        return estimate.error if (estimate := self.estimate) else None
+
+    @property
+    def estimated_source_error(self) -> float | None:
+        return estimate.source_error if (estimate := self.estimate) else None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return estimate.verdict if (estimate := self.estimate) else None
+
+    @property
+    def adapted_error(self) -> float | None:
+        return _mean(domain.adapted_error for domain in self.begun)
+
+    @property
+    def source_error(self) -> float | None:
+        return _mean(domain.source_error for domain in self.begun)
+
+    @property
+    def guarded(self) -> int:
+        return sum(domain.guarded for domain in self.domains)
 
     @property
     def images_per_second(self) -> float | None:
@@ -150,12 +237,15 @@ class Tally:
             "message": self.end.message if self.end else None,
             "error": self.error,
             **_raw(self.raw_error),
+            **self._estimated(self),
             "domains": [
                 {"name": domain.name, "samples": domain.samples, "wrong": domain.wrong, "error": domain.error}
                 | _raw(domain.raw_error)
+                | self._estimated(domain)
                 for domain in self.begun
             ],
             "resets": self.resets,
+            **self._interventions(),
             "generated": bool(self.start and self.start.generated),
             "steered": bool(self.steers),
             "batches": self.batches,
@@ -167,3 +257,24 @@ class Tally:
             "seconds": self._warmup.seconds + self._steady.seconds,
             "peak_bytes": self.pace.peak_bytes if self.pace else None,
         }
+
+    def _estimated(self, score: "Tally | DomainScore") -> dict[str, Any]:
+        """Return the keys that `--estimate` adds to the summary, or to one of its domains."""
+        if not self.recent:
+            return {}
+        estimate = score.estimate
+        return {
+            "estimated_error": score.estimated_error,
+            "estimated_source_error": score.estimated_source_error,
+            "verdict": score.verdict or "unclear",
+            "margin": estimate.margin if estimate else None,
+            "source_margin": estimate.source_margin if estimate else None,
+            "gain_margin": estimate.gain_margin if estimate else None,
+            "adapted_error": score.adapted_error,
+            "source_error": score.source_error,
+            "guarded": score.guarded,
+        }
+
+    def _interventions(self) -> dict[str, Any]:
+        listed = [{"batch": batch, "action": action} for batch, action in self.interventions]
+        return {"interventions": listed} if self.recent else {}

@@ -1,6 +1,6 @@
 """The settings of the stages, which wrap any method."""
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from datta_engine.spec.fields import Group, Number
 
@@ -13,3 +13,16 @@ class StageSettings(Group):
 
     sensitivity: Number = Field(1.0, gt=0, description="The robust detector: above 1, it fires on smaller shifts.")
     label_filter: bool = Field(False, description="Use the recent predictions as evidence for each image's class.")
+    guard: bool = Field(
+        False, description="Answer with the unadapted model while adapting is judged harmful. Implies --estimate."
+    )
+    estimate: bool = Field(
+        False,
+        validate_default=True,
+        description="Estimate the error of the adapted and the unadapted model without labels, and give a verdict.",
+    )
+
+    @field_validator("estimate")
+    @classmethod
+    def _implied_by_guard(cls, value: bool, info: ValidationInfo) -> bool:
+        return value or bool(info.data.get("guard"))
