@@ -53,7 +53,7 @@ def merge(
     origins = {name: config for name in from_file if config and name not in flags}
 
     given = {**environment, **from_file, **flags}
-    implied = {"dataset": "input"} if given.get("input") else {}
+    implied = {"dataset": "input"} if given.get("input") is not None else {}
     keys = validate(Settings, implied | {name: given[name] for name in _PRESET_KEYS if name in given}, origins)
     spec = load_spec(keys.method) if import_plugin else METHODS.get(keys.method, UNDECLARED)
     file_layer, flag_layer = (gather_options(spec, layer, GENERAL) for layer in (from_file, flags))

@@ -1,11 +1,46 @@
 """The settings of `--input`: frames that are read as they come."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, WrapValidator
 
-from datta_engine.spec.fields import Group, Metavar
+from datta_engine.spec.addresses import read_address
+from datta_engine.spec.data import DataSettings
+from datta_engine.spec.fields import Count, Group, Metavar, Number, OptionalFile, flag
+from datta_engine.spec.presets import PRESETS
+
+_NEED_INPUT = ("follow", "stride", "label_file", "max_latency")
+_NEED_DATA_SET = ("domains", "severity", "order", "delta", "schedule", "rounds", "clean_data")
 
 
 class InputSettings(Group):
-    input: Annotated[str | None, Metavar("SOURCE")] = Field(None, min_length=1)
+    input: Annotated[str | None, WrapValidator(lambda given, _: read_address(given)), Metavar("SOURCE")] = Field(
+        None, description="Frames as they come, from a video file, a folder, camera:N, or an RTSP or HTTP URL."
+    )
+    follow: bool = Field(False, description="Keep watching the --input folder for new files.")
+    stride: Count = Field(1, ge=1, description="Take every Nth frame of --input.")
+    label_file: OptionalFile = Field(
+        None, description="A CSV of each frame's number or file name, and its class. Labels only score the run."
+    )
+    max_latency: Annotated[Number, Metavar("SECONDS")] = Field(
+        1.0, gt=0, le=3600, description="How long a live frame waits for its batch to fill before it goes anyway."
+    )
+    skip_bad: bool | None = Field(
+        None, description="Skip and count unreadable images, in any data. On for a camera, a live URL and --follow."
+    )
+
+
+def check_input(values: dict[str, Any]) -> None:
+    """Raise `ValueError` for a setting that would do nothing, because `--input` is given or because it is not."""
+    if values["input"] is None:
+        for name in _NEED_INPUT:
+            if values[name] != InputSettings.model_fields[name].default:
+                raise ValueError(f"{flag(name)} needs --input")
+        return
+    if values["dataset"] != "input":
+        raise ValueError(f"--input and --dataset {values['dataset']} both give the images: keep one")
+    for name in _NEED_DATA_SET:
+        if values[name] != PRESETS["input"].values.get(name, DataSettings.model_fields[name].default):
+            raise ValueError(f"{flag(name)} is for data sets. --input takes its frames once, in the order they come")
+    if values["label_file"] and not values["labels"]:
+        raise ValueError("--label-file gives labels, and --no-labels says that there are none: keep one")

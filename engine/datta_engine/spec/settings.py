@@ -11,7 +11,7 @@ from datta_engine.core.errors import InputError, suggest
 from datta_engine.spec.common import CommonSettings
 from datta_engine.spec.data import CORRUPTED, ONLY_FOR, DataSettings, OwnImageSettings
 from datta_engine.spec.fields import Count, Folded, Group, OptionalFolder, flag
-from datta_engine.spec.live import InputSettings
+from datta_engine.spec.live import InputSettings, check_input
 from datta_engine.spec.methods.datta import DATTASettings
 from datta_engine.spec.model import ModelSettings
 from datta_engine.spec.registry import METHODS, OWN_SETTINGS, exact_method
@@ -68,6 +68,7 @@ class Settings(MachineSettings, ModelSettings, InputSettings, OwnImageSettings, 
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        check_input(dict(self))
         for name, datasets in ONLY_FOR.items():
             if self.dataset not in datasets and getattr(self, name) != type(self).model_fields[name].default:
                 option = "--no-labels" if name == "labels" else flag(name)
