@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from datta_engine.record.events import Start
+
 
 @dataclass(frozen=True)
 class Shift:
@@ -37,8 +39,16 @@ class Scorecard:
         return fmean(self.delays) if self.delays else None
 
 
+def boundaries_known(start: Start | None) -> bool:
+    """Return whether the record shows every change of domain. If not, a detector cannot be scored on it."""
+    if start is None or not start.boundaries_known:
+        return False
+    # The first release did not write the field. Its one folder of unlabelled images may hold any number of domains.
+    return start.labelled or len({domain.name for domain in start.domains}) != 1
+
+
 def patience_of(config: Mapping[str, Any]) -> int:
-    """How long after a shift a reset counts as finding it. By then the paper's short window has filled twice."""
+    """Return how many batches a detector has to find a shift: twice the paper's short window, or else 3."""
     window = config.get("short_window")
     return 2 * window if isinstance(window, int) and config.get("detector", "paper") == "paper" else 3
 
@@ -46,7 +56,7 @@ def patience_of(config: Mapping[str, Any]) -> int:
 def score_detector(boundaries: Sequence[int], resets: Sequence[int], batches: int, patience: int) -> Scorecard:
     """A shift is found by the first reset at most `patience` batches after it and before the next shift.
 
-    Every other reset is a false alarm. `batches` is how many have been seen.
+    Every other reset is a false alarm. `batches` is how many have been seen. Check `boundaries_known` first.
     """
     shifts = []
     for number, boundary in enumerate(boundaries, 1):
