@@ -1,24 +1,35 @@
-"""The random views that CoTTA introduced, and that RoTTA, RMT and, in a lighter form, ROID learn from.
+"""CoTTA's random augmentation, which RoTTA and RMT also use, and ROID in a lighter form.
 
-One draw of colours and geometry serves a whole batch. Only the noise differs between its images.
+The whole batch gets the same colour changes and the same warp. Only the noise differs between its images.
+torchvision does the image operations. The parameters are drawn here, because torchvision's random transforms use the
+global generator, and a method needs its own to repeat and resume exactly.
 """
 
 import math
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
+from torchvision.transforms import InterpolationMode
+from torchvision.transforms.v2 import functional as TF
 
 from datta_engine.core.errors import InputError
 
 _NOISE = 0.005
-_BLUR_RADIUS = 2
+_BLUR_SIZE = 5
+_COLOURS = {
+    "brightness": (TF.adjust_brightness, (0.6, 1.4)),
+    "contrast": (TF.adjust_contrast, (0.7, 1.3)),
+    "saturation": (TF.adjust_saturation, (0.5, 1.5)),
+    "hue": (TF.adjust_hue, (-0.06, 0.06)),
+    "gamma": (lambda images, power: TF.adjust_gamma(images.clamp(min=1e-8), power), (0.7, 1.3)),
+}
+"""Each colour operation, with the range of its amount."""
 
 
 @dataclass(frozen=True)
 class View:
-    """One draw. The defaults change nothing."""
+    """The parameters of one augmentation. The defaults leave an image unchanged."""
 
     colours: tuple[tuple[str, float], ...] = ()
     """Names in `_COLOURS` with their amounts, in the order in which they apply."""
@@ -31,7 +42,7 @@ class View:
     """The Gaussian's σ in pixels."""
     mirror: bool = False
     reflect: bool = False
-    """Continue the image past its edges by reflection, not by repeating the edge pixels."""
+    """Pad the image by reflection. Otherwise the padding repeats the edge pixels."""
 
     @classmethod
     def draw(cls, rng: torch.Generator, height: int, width: int, light: bool = False) -> "View":
@@ -50,34 +61,34 @@ class View:
         )
 
     def of(self, images: Tensor) -> Tensor:
-        """The batch as seen in this view, before any noise."""
-        images = images.clamp(0, 1)
-        for name, amount in self.colours:
-            images = _COLOURS[name][0](images, amount).clamp_(0, 1)
-        images = _blurred(self._warped(images, _BLUR_RADIUS), self.blur) if self.blur else self._warped(images, 0)
-        return images.flip(3) if self.mirror else images
-
-    def _warped(self, images: Tensor, margin: int) -> Tensor:
-        """The warped images, with `margin` more pixels on each side.
-
-        The published recipe pads by half the side, warps, and crops. No draw reaches past that padding, so sampling
-        only the crop from an endlessly continued image gives the same for a quarter of the work.
-        """
+        """Return the augmented batch, without noise."""
         height, width = images.shape[2:]
-        x, y = (
-            torch.arange(-margin, side + margin, dtype=images.dtype, device=images.device) - (side - 1) / 2 - shift
-            for side, shift in zip((width, height), self.shift, strict=True)
-        )
-        cos, sin = (function(math.radians(self.degrees)) / self.scale for function in (math.cos, math.sin))
-        across = (cos * x + sin * y[:, None]) * (2 / max(width - 1, 1))
-        down = (cos * y[:, None] - sin * x) * (2 / max(height - 1, 1))
-        grid = torch.stack([across, down], 2)
-        grid, padding = (grid, "reflection") if self.reflect else (grid.clamp(-1, 1), "zeros")
-        return F.grid_sample(images, grid.expand(len(images), -1, -1, -1), "bilinear", padding, align_corners=True)
+        with torch.autocast(images.device.type, enabled=False):  # it would round the warp's grid and the blur
+            images = images.clamp(0, 1)
+            for name, amount in self.colours:
+                images = _COLOURS[name][0](images, amount)
+            images = TF.pad(images, self._padding(height, width), padding_mode="reflect" if self.reflect else "edge")
+            images = TF.affine(images, self.degrees, list(self.shift), self.scale, [0, 0], InterpolationMode.BILINEAR)
+            if self.blur:  # blur only the pixels that reach the crop
+                images = TF.center_crop(images, [height + _BLUR_SIZE - 1, width + _BLUR_SIZE - 1])
+                images = TF.gaussian_blur(images, [_BLUR_SIZE] * 2, [self.blur] * 2)
+        images = TF.center_crop(images, [height, width])
+        return (TF.horizontal_flip(images) if self.mirror else images).contiguous()
+
+    def _padding(self, height: int, width: int) -> list[int]:
+        """Return how far past the left and top edges the crop can read. The other two edges get the same.
+
+        The authors always pad by half the side. Padding only this far gives the same crop from fewer pixels.
+        """
+        reach = (max(height, width) + _BLUR_SIZE) / 2 + max(map(abs, self.shift))
+        reach *= (1 + abs(math.sin(math.radians(self.degrees)))) / self.scale
+        padding = {side: max(math.ceil(reach - side / 2), 0) for side in (width, height)}
+        # A reflection cannot be longer than the image.
+        return [min(padding[side], side - 1) if self.reflect else padding[side] for side in (width, height)]
 
 
 def augment(images: Tensor, rng: torch.Generator, light: bool = False) -> Tensor:
-    """A random view of RGB or grey images in [0, 1]. The light form pads by reflection, and has no blur or noise."""
+    """Augment RGB or grey images in [0, 1] at random. The light form pads by reflection, and has no blur or noise."""
     if images.ndim != 4 or images.shape[1] not in (1, 3):
         raise InputError(
             f"This method augments images, and got a batch shaped {tuple(images.shape)}. "
@@ -90,63 +101,5 @@ def augment(images: Tensor, rng: torch.Generator, light: bool = False) -> Tensor
 
 
 def generator_on(device: torch.device, rng: torch.Generator) -> torch.Generator:
-    """A generator seeded from `rng`, for draws that are too large to make on the CPU and transfer."""
+    """Return a generator on `device` that is seeded from `rng`, so that large draws need no copy from the CPU."""
     return torch.Generator(device).manual_seed(int(torch.randint(2**62, (), generator=rng)))
-
-
-def _grey(images: Tensor) -> Tensor:
-    if images.shape[1] == 1:
-        return images
-    red, green, blue = images.split(1, 1)
-    return 0.2989 * red + 0.587 * green + 0.114 * blue
-
-
-def _brightness(images: Tensor, factor: float) -> Tensor:
-    return images * factor
-
-
-def _contrast(images: Tensor, factor: float) -> Tensor:
-    return torch.lerp(_grey(images).mean((2, 3), keepdim=True), images, factor)
-
-
-def _saturation(images: Tensor, factor: float) -> Tensor:
-    return torch.lerp(_grey(images), images, factor)
-
-
-def _hue(images: Tensor, turns: float) -> Tensor:
-    """Turn the HSV hue, which is counted here in sixths of a turn from red."""
-    if images.shape[1] == 1:
-        return images
-    red, green, blue = images.split(1, 1)
-    value = images.amax(1, keepdim=True)
-    chroma = value - images.amin(1, keepdim=True)
-    unless_red = torch.where(value == green, blue - red + 2 * chroma, red - green + 4 * chroma)
-    hue = torch.where(value == red, green - blue, unless_red) / torch.where(chroma > 0, chroma, 1) + 6 * turns
-    primaries = torch.arange(0, 6, 2, device=images.device).view(3, 1, 1)
-    distance = ((hue - primaries + 3) % 6 - 3).abs()
-    return value - chroma * (distance - 1).clamp(0, 1)
-
-
-def _gamma(images: Tensor, power: float) -> Tensor:
-    return images.clamp(min=1e-8) ** power
-
-
-_COLOURS = {
-    "brightness": (_brightness, (0.6, 1.4)),
-    "contrast": (_contrast, (0.7, 1.3)),
-    "saturation": (_saturation, (0.5, 1.5)),
-    "hue": (_hue, (-0.06, 0.06)),
-    "gamma": (_gamma, (0.7, 1.3)),
-}
-"""Each operation, with the range of its amount."""
-
-
-def _blurred(images: Tensor, sigma: float) -> Tensor:
-    """Uses up the margin. These are sums of shifted slices, since autocast would round a convolution."""
-    taps = [math.exp(-0.5 * (offset / sigma) ** 2) for offset in range(-_BLUR_RADIUS, _BLUR_RADIUS + 1)]
-    for axis in 2, 3:
-        slices = [images.narrow(axis, start, images.shape[axis] - 2 * _BLUR_RADIUS) for start in range(len(taps))]
-        images = torch.zeros_like(slices[0])
-        for part, tap in zip(slices, taps, strict=True):
-            images.add_(part, alpha=tap / sum(taps))
-    return images

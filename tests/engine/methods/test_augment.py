@@ -1,4 +1,4 @@
-"""The random views, against the published recipe as torchvision's operations spell it."""
+"""The random views, against the published recipe in torchvision's first API, which the authors use."""
 
 import pytest
 import torch

@@ -47,7 +47,7 @@ def uncorrupted(box, mirrored=False):
     ],
 )
 def test_an_operation_is_pillows_and_leaves_other_images_alone(operation, strength, expected):
-    before = (images(2, 70)[:, :, :40].square() * 220 + 25).floor()
+    before = (images(2, 70)[:, :, :40].square() * 220 + 25).byte()
     before[:, 2] = 77  # a flat channel has no contrast to stretch
     after = before.clone()
     apply(after, torch.tensor([Operation.NOTHING, operation]), torch.tensor([1.0, strength]))
