@@ -3,21 +3,20 @@
 tests/format-1/freeze_methods.py lists what the archive holds.
 """
 
-from datta_engine.methods.roid import ROID
-from datta_engine.fast.methods import FastDATTA
 import json
 import tarfile
 from pathlib import Path
 
 import pytest
 
+from datta_engine.fast.methods import FastDATTA
 from datta_engine.fast.state import FlatState
 from datta_engine.methods import note, rotta
-from datta_engine.methods.datta import DATTA
 from datta_engine.methods.delta import Renorm
 from datta_engine.methods.detector import ShiftDetector
 from datta_engine.methods.eata import ETA
 from datta_engine.methods.rmt import RMT
+from datta_engine.methods.roid import ROID
 from datta_engine.methods.sar import SAR
 from datta_engine.methods.tent import Tent
 from datta_engine.methods.unmix import MixtureNorm

@@ -11,6 +11,7 @@ from datta_engine.fast.state import FlatState
 from datta_engine.methods.base import Method
 from datta_engine.methods.datta import DATTA, confident_entropy
 from datta_engine.nn.context import Context
+from datta_engine.nn.folding import FixedNorm, NoPlainForm, fold_norm
 from datta_engine.nn.losses import entropy
 from datta_engine.nn.network import Architecture
 from datta_engine.nn.step import Readback, Step
@@ -51,6 +52,9 @@ class FastMethod(Method):
     def reset(self) -> None:
         self.state.reset()
 
+    def fold_into(self, plain: nn.Module) -> None:
+        raise NoPlainForm("it normalizes by the statistics of the batch in hand")
+
     def forward(self, images: Tensor, model: nn.Module | None = None) -> Tensor:
         return super().forward(images.contiguous(memory_format=torch.channels_last), model)
 
@@ -70,6 +74,9 @@ class FastSource(FastMethod):
     def compute(self, images: Tensor) -> Readback:
         self.state.tables = None
         return Readback.of(self.forward(images))
+
+    def fold_into(self, plain: nn.Module) -> None:
+        """It learns nothing."""
 
 
 class FastTTBN(FastMethod):
@@ -148,6 +155,14 @@ class FastDATTA(FastMethod, DATTA):
             positions = self.state.per_channel(key)
             self._geometry[key] = 1 / positions, (positions > 1).float()
         return self._geometry[key]
+
+    def fold_into(self, plain: nn.Module) -> None:
+        if self.fresh:  # nothing has been learned since the last reset
+            return
+        state = self.state
+        vectors = state.centre, state.inverse_std**-2 - state.eps, state.gamma, state.beta
+        for name, layer in zip(state.names, self.layers, strict=True):
+            fold_norm(FixedNorm(*(vector[layer.channels] for vector in vectors)), plain, name)
 
     def update(self) -> None:
         """`compute` has done it. If the detector fires, `restore` undoes it."""

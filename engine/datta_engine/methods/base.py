@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from datta_engine.core.devices import device_of, true_fp32
 from datta_engine.core.errors import InputError
 from datta_engine.nn.context import Context, SourceData
+from datta_engine.nn.folding import fold
 from datta_engine.nn.layers import clone
 from datta_engine.nn.network import Network
 from datta_engine.nn.state import Stateful
@@ -90,6 +91,10 @@ class Method(Stateful, ABC):
     def _begin(self) -> None:
         self.rng.manual_seed(self.settings.seed)
         self.configure()
+
+    def fold_into(self, plain: nn.Module) -> None:
+        """Write what the method has learned into `plain`, a copy of the original model."""
+        fold(self.model, plain)
 
     def set_tau(self, tau: float) -> None:
         """Give the method's shift detector a new threshold."""

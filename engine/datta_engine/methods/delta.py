@@ -13,6 +13,7 @@ from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 
 from datta_engine.methods.base import Method
 from datta_engine.methods.selection import kept_any, mean_over
+from datta_engine.nn.folding import FixedNorm
 from datta_engine.nn.layers import SPATIAL_NORMS, Norm, affine_parameters
 from datta_engine.nn.losses import entropy
 from datta_engine.nn.state import Stateful
@@ -34,11 +35,7 @@ class Renorm(Norm, Stateful):
 
     def normalize(self, x: Tensor) -> Tensor:
         if x.numel() == self.channels:  # one value a channel has no spread to learn from
-            if self.running is None:
-                return super().normalize(x)
-            return F.batch_norm(
-                x, self.running[0], self.running[1] ** 2 - self.eps, self.weight, self.bias, eps=self.eps
-            )
+            return super().normalize(x) if self.running is None else F.batch_norm(x, *self.fixed(), eps=self.eps)
 
         var, mean = torch.var_mean(x.detach().float(), [0, *range(2, x.ndim)], correction=0)
         batch = torch.stack([mean, (var + self.eps).sqrt()])
@@ -48,6 +45,11 @@ class Renorm(Norm, Stateful):
         stretch, offset = batch[1] / running[1], (mean - running[0]) / running[1]  # the paper's r and d
         scale, shift = self.scale_and_shift()
         return F.batch_norm(x, None, None, scale * stretch, scale * offset + shift, training=True, eps=self.eps)
+
+    def fixed(self) -> FixedNorm:
+        if self.running is None:
+            return FixedNorm(self.source_mean, self.source_var, self.weight, self.bias)
+        return FixedNorm(self.running[0], self.running[1] ** 2 - self.eps, self.weight, self.bias)
 
 
 class DELTA(Method):

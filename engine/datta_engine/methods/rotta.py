@@ -18,6 +18,7 @@ from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 
 from datta_engine.methods.teacher import MeanTeacher
 from datta_engine.nn.augment import augment
+from datta_engine.nn.folding import FixedNorm
 from datta_engine.nn.layers import BATCH_NORMS, Norm
 from datta_engine.nn.losses import cross_entropy
 from datta_engine.nn.state import State, Stateful
@@ -53,6 +54,9 @@ class RobustNorm(Norm):
         scale = (var + self.eps).rsqrt() * (1 if self.weight is None else self.weight)
         y = (values - mean.view(per_channel)) * scale.view(per_channel)
         return (y if self.bias is None else y + self.bias.view(per_channel)).to(x.dtype)
+
+    def fixed(self) -> FixedNorm:
+        return FixedNorm(self.mean, self.var, self.weight, self.bias)
 
 
 class Entry(NamedTuple):

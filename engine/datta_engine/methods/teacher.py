@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from datta_engine.methods.base import Method
+from datta_engine.nn.folding import fold
 from datta_engine.nn.trainer import Trainer
 from datta_engine.spec.methods.shared import TeacherSettings
 
@@ -21,6 +22,9 @@ class MeanTeacher(Method):
     def forward(self, images: Tensor, model: nn.Module | None = None) -> Tensor:
         """A batch is used several times, so each pass gets a copy that the model is free to overwrite."""
         return super().forward(images.clone(), model)
+
+    def fold_into(self, plain: nn.Module) -> None:
+        fold(self.teacher, plain)
 
     def update(self) -> None:
         """Step the student, then move the teacher's parameters toward it. Their buffers stay apart."""

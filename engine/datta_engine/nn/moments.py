@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 
+from datta_engine.nn.folding import FixedNorm
 from datta_engine.nn.layers import SPATIAL_NORMS, Norm
 from datta_engine.nn.network import Network
 from datta_engine.nn.state import Stateful
@@ -46,6 +47,11 @@ class MixedNorm(Norm, Stateful):
     def affine(self, mean: Tensor, var: Tensor) -> tuple[Tensor | None, Tensor | None]:
         """Return the scale and shift that follow the normalization by these statistics."""
         return self.weight, self.bias
+
+    def fixed(self) -> FixedNorm:
+        if self.mixed is None:  # nothing has been learned since the last reset
+            return FixedNorm(self.source_mean, self.source_var, self.weight, self.bias)
+        return FixedNorm(*self.mixed, *self.affine(*self.mixed))
 
     def _mix(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Equations 6 and 7. The batch's spread is taken about the mixed mean."""

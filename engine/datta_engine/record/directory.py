@@ -13,7 +13,7 @@ AGAINST = "against"
 
 FACTS = ("device_name", "weights", "fingerprint", "targets", "generated", "guesses", "corrections")
 """The fields of the start event that config.json repeats."""
-PROVENANCE = ("format", "versions", "method_spec", *FACTS)
+PROVENANCE = ("format", "versions", "method_spec", "recorded_by", *FACTS)
 """The keys of config.json that are not settings."""
 
 

@@ -47,6 +47,8 @@ class MethodSpec:
     """It has an optimizer, so `lr` and `optimizer` change its result."""
     signals: Mapping[str, str] = field(default_factory=dict)
     """The title of each number that it reports with `Step.of`, the most telling first."""
+    first_batch: bool = False
+    """It takes a domain's statistics from one batch, so it is kept from blank and frozen ones."""
     resets: Literal["never", "on shifts", "by itself"] = "never"
     """`on shifts` means that it has a shift detector, which is on in the continual setting."""
 

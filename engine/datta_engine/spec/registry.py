@@ -63,6 +63,8 @@ def unread_settings(spec: MethodSpec) -> set[str]:
     unread = set(OWN_SETTINGS) - (spec.own_settings.keys() if spec.code else set())
     if not spec.trains:
         unread |= {"lr", "optimizer"}
+    if not spec.first_batch:
+        unread.add("skip_degenerate")
     if spec.targets:
         unread.discard("source_stats")
     elif not spec.source:

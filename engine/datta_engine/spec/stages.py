@@ -9,8 +9,9 @@ ROBUST_THRESHOLD = 3.0
 
 
 class StageSettings(Group):
-    """Each stage is off at its setting's default."""
-
+    skip_degenerate: bool = Field(
+        True, description="Never take a domain's statistics from a blank, saturated or frozen batch."
+    )
     sensitivity: Number = Field(1.0, gt=0, description="The robust detector: above 1, it fires on smaller shifts.")
     label_filter: bool = Field(False, description="Use the recent predictions as evidence for each image's class.")
     guard: bool = Field(

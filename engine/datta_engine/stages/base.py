@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from datta_engine.nn.context import Context
 from datta_engine.nn.network import Network
@@ -28,6 +28,8 @@ class Adapting(Protocol):
     def reset(self) -> None: ...
 
     def set_tau(self, tau: float) -> None: ...
+
+    def fold_into(self, plain: nn.Module) -> None: ...
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,13 @@ from torch import Tensor
 from datta_engine.nn.state import State
 from datta_engine.nn.step import Step
 from datta_engine.stages.base import Proceed, Stage, Surroundings
+from datta_engine.stages.degenerate import DegenerateStage
 from datta_engine.stages.estimate import EstimateStage
 from datta_engine.stages.guard import GuardStage
 from datta_engine.stages.label_filter import LabelFilterStage
 from datta_engine.stages.robust_detector import DetectorStage
 
-STAGES: list[type[Stage]] = [LabelFilterStage, GuardStage, EstimateStage, DetectorStage]
+STAGES: list[type[Stage]] = [LabelFilterStage, GuardStage, EstimateStage, DegenerateStage, DetectorStage]
 """From the outside in. The first is the first to see a batch, and the last to see its step."""
 
 

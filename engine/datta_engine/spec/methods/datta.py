@@ -54,6 +54,7 @@ DATTA = MethodSpec(
         "model:resnet-18*": {"lr": 1e-5},  # the paper's Table 6
     },
     targets=True,
+    first_batch=True,
     norms=["BatchNorm2d"],
     signals={
         "da_loss": "DA loss",

@@ -27,5 +27,6 @@ DELTA = MethodSpec(
     presets={"cifar": adam(1e-3), "imagenet": plain_sgd(2.5e-4)},
     norms=["BatchNorm2d"],
     signals={"loss": "Loss", "top_class_share": "Top class share", "kept_share": "Kept share"},
+    first_batch=True,
     rank=110,
 )

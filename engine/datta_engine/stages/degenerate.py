@@ -1,0 +1,102 @@
+"""Keeps degenerate batches from a method that takes a domain's statistics from one batch.
+
+A camera that starts up sends black frames. DA-TTA would normalize by their statistics until its next reset, and get
+most of that domain wrong. So such a batch is predicted, and the method then forgets it.
+"""
+
+import torch
+from torch import Tensor
+
+from datta_engine.nn.step import Step
+from datta_engine.spec.declaration import MethodSpec
+from datta_engine.spec.settings import MethodSettings
+from datta_engine.stages.base import Proceed, Stage, Surroundings
+
+# The first four are shares of the images' range. One grey level is 0.004.
+_FLAT = 0.002
+_FAINT = 0.02
+"""Sensor noise stays below this standard deviation. So do some real images of low contrast, hence the next two."""
+_BLACK, _WHITE = 0.08, 0.94
+_BLANK_SHARE = 1 / 3
+"""A batch is degenerate if this share of its images is blank. With fewer, DA-TTA's error hardly moves."""
+_SAME = 0.03
+"""An image repeats another if they differ by less than this share of its standard deviation."""
+_REPEATED_SHARE = 0.75
+_SAMPLED_SIDE = 32
+
+
+def degeneracy(images: Tensor) -> str | None:
+    """Return `blank`, `saturated` or `one repeated frame`, or None for an ordinary batch.
+
+    The images may be in [0, 1], in [0, 255] or normalized.
+    """
+    if images.ndim != 4 or images[0, 0].numel() < 16:
+        return None
+    stride = max(min(images.shape[2:]) // _SAMPLED_SIDE, 1)
+    pixels = images[:, :, ::stride, ::stride].flatten(2)
+    lowest, highest = pixels.aminmax()
+    largest = torch.maximum(highest, -lowest)
+    unit = torch.where(largest > 16, largest.clamp(min=255), largest.clamp(min=1))
+    means = pixels.mean(2, keepdim=True)
+    spread, level = _rms(pixels - means) / unit, means.abs().amax((1, 2)) / unit
+    white = (spread < _FAINT) & (level > _WHITE)
+    blank = white | (spread < _FLAT) | ((spread < _FAINT) & (level < _BLACK) & (lowest >= 0))
+    step = _rms(pixels.diff(dim=0)) / unit
+    repeats = (step <= _SAME * spread[1:]).sum()
+    only_noise = (spread.max() < _FAINT) & (_rms(means - means.mean(0)).max() < _FLAT * unit)
+    bright = (white & (means.mean((1, 2)) > 0)).sum()
+    blanks, bright, repeats, only_noise = torch.stack([blank.sum(), bright, repeats, only_noise]).tolist()
+
+    if blanks >= _BLANK_SHARE * len(images):
+        return "saturated" if 2 * bright > blanks else "blank"
+    if len(images) == 1:
+        return None
+    if only_noise:
+        return "blank"
+    return "one repeated frame" if repeats >= _REPEATED_SHARE * (len(images) - 1) else None
+
+
+def _rms(values: Tensor) -> Tensor:
+    return values.square().mean((1, 2)).sqrt()
+
+
+class DegenerateStage(Stage):
+    name = "degenerate"
+    saved = {"begun": "_begun", "holding": "_holding"}
+
+    @classmethod
+    def wanted(cls, settings: MethodSettings, spec: MethodSpec) -> bool:
+        return spec.first_batch and settings.skip_degenerate and settings.revision > 1
+
+    def __init__(self, around: Surroundings) -> None:
+        super().__init__(around)
+        self._begun = False
+        """The method has taken this domain's statistics."""
+        self._holding = False
+        """The last batch was degenerate too, so the user has been told."""
+
+    def step(self, images: Tensor, proceed: Proceed) -> Step:
+        kind, was_holding = degeneracy(images), self._holding
+        self._holding = kind is not None
+        if kind is None:
+            step = proceed(images)
+            self._begun = self._begun or not step.skipped
+            return step
+
+        around, state = self.around, self.around.get_method_state()
+        step = around.method.step(images.clone())  # past the detector, which must not learn from this batch either
+        around.set_method_state(state)
+        step.reset = False
+        if not self._begun:  # the method's answer came from this batch's own statistics
+            with torch.no_grad():
+                step.answer_with(around.original(images))
+        if not was_holding:
+            step.fields["corrections"] = ["degenerate batch"]
+            step.notes.append(
+                f"This batch is {kind}, so the method does not learn from it or take statistics from it. "
+                "It waits for an ordinary batch (--no-skip-degenerate turns this off)."
+            )
+        return step
+
+    def reset(self) -> None:
+        self._begun = False
