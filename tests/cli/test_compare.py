@@ -31,7 +31,7 @@ WRN = "robustbench/cifar10/Standard"
 def record(method, errors=(10, 20), names=("fog", "snow"), batches=1, resets=(), config=(), summary=(), **flags):
     """Each batch has 100 images, of which its domain's error are wrong. `config` and `summary` overwrite keys."""
     directory = SWEEP / f"run{len(list(SWEEP.glob('run*'))):03}"
-    recorder = Recorder(resolve({"out": directory, "method": method, **flags}))
+    recorder = Recorder(resolve({"method": method, **flags}).model_dump(mode="json"), directory)
     plan = [DomainPlan(name, 100 * batches, batches) for name in names]
     recorder.write(Start(plan, ["a", "b"], "CPU", "net", "f" * 64))
     for index in range(len(names) * batches):

@@ -16,7 +16,6 @@ from stand_in import FAILS_ONCE, HANGS, IS_KILLED, MEETS, command_line
 from waiting import until
 
 from datta_engine.record.writer import Recorder
-from datta_engine.spec.config import resolve
 from datta_engine.sweep import preflight, process
 from datta_engine.sweep.folder import locked, place
 from datta_engine.sweep.grid import read_sweep
@@ -84,7 +83,7 @@ def test_a_record_stays_where_it_is_if_starting_again_would_do_harm(stand_in, wh
     sweep([FAILS_ONCE])
     (FOLDER / "datta/summary.json").write_text('{"status": "interrupted"}')
     Path("refuse").write_text(when)
-    holder = Recorder(resolve({"out": FOLDER / "datta"}), resuming=True)
+    holder = Recorder({}, FOLDER / "datta", resuming=True)
     if when == "in mid-run":
         holder.release()
     result = sweep([FAILS_ONCE])
