@@ -14,6 +14,8 @@ from datta_tui import data
 from datta_tui.compare.command import compare
 from datta_tui.corrupt import corrupt
 from datta_tui.exits import reporting, signals_interrupt
+from datta_tui.export import export
+from datta_tui.methods import methods
 from datta_tui.options import ExperimentCommand, Request, takes_experiment
 from datta_tui.sweep import sweep
 
@@ -130,6 +132,8 @@ def stats(request: Request) -> None:
 
 app.command(cls=ExperimentCommand)(sweep)
 app.command()(compare)
+app.command()(export)
+app.command()(methods)
 data.app.command()(corrupt)
 app.add_typer(data.app, name="data")
 

@@ -1,5 +1,6 @@
 """How a command ends: one message, and an exit status that scripts can rely on."""
 
+import io
 import os
 import signal
 import sys
@@ -46,6 +47,19 @@ def reporting() -> Iterator[None]:
         raise typer.Exit(INTERRUPTED) from None
     except Exception as error:
         raise typer.Exit(report(error)) from None
+
+
+@contextmanager
+def until_pipe_closes() -> Iterator[None]:
+    """Write data to standard output as UTF-8, and stop without a word when the reader leaves, as `head` does."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise typer.Exit from None
 
 
 @contextmanager

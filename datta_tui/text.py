@@ -24,6 +24,11 @@ def _stand_in(character: str) -> str:
     return " " if character == "\n" or unicodedata.category(character) == "Zs" else "?"
 
 
+def as_cell(text: str) -> str:
+    """Return text that a spreadsheet will not take for a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"

@@ -1,19 +1,33 @@
 """`Adapter`: a classifier that adapts to each batch that it is called on."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import cached_property, partial
+from time import perf_counter
+from types import TracebackType
+from typing import Any, Self, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from datta_engine.api.arguments import check_images, read_ids, read_labels, scale_of
+from datta_engine.api.outcome import Outcome
+from datta_engine.api.recording import Recording
+from datta_engine.api.states import FORMAT, check_state, settings_of
 from datta_engine.core.devices import device_of
-from datta_engine.core.errors import InputError
+from datta_engine.core.errors import InputError, describe
 from datta_engine.core.notes import Notes
+from datta_engine.data.stream import StreamBatch
+from datta_engine.methods import Method
+from datta_engine.models.checkpoints import fingerprint
 from datta_engine.nn.checks import blaming_the_model, check_network
+from datta_engine.nn.layers import clone
 from datta_engine.nn.step import Step
+from datta_engine.record.events import End
 from datta_engine.run.backends import Recipe
 from datta_engine.run.builder import build_pipeline, unread_options
+from datta_engine.run.plain_model import check_plain_form, plain_model
 from datta_engine.spec.registry import UNDECLARED
 from datta_engine.stages.pipeline import Pipeline
 
@@ -28,59 +42,190 @@ def own_modes(device: torch.device) -> Iterator[None]:
 
 
 class Adapter:
-    """A classifier that adapts to each batch that it is called on. `adapt` makes one."""
+    """A classifier that adapts to each batch that it is called on. `adapt` makes one.
 
-    def __init__(self, recipe: Recipe, notes: Notes) -> None:
-        self._recipe, self._notes, self._device = recipe, notes, device_of(recipe.model)
+    Attributes:
+        last: What happened on the latest batch, or None if there has been none since the last reset.
+    """
+
+    def __init__(
+        self, recipe: Recipe, notes: Notes, recording: Recording | None = None, source_scale: str | None = None
+    ) -> None:
+        self.last: Outcome | None = None
+        self._recipe, self._notes, self._recording, self._source_scale = recipe, notes, recording, source_scale
         self._warned = 0
-        self._shape: torch.Size | None = None
+        self._shape: tuple[int, ...] | None = None
         """Of the first batch."""
         self._pipeline = None if _needs_a_batch(recipe) else build_pipeline(recipe, None, None, notes)
 
-    def __call__(self, images: Tensor) -> Tensor:
-        """Return the batch's logits, as predicted before the update that it then causes."""
-        if not isinstance(images, Tensor) or not images.is_floating_point() or images.ndim < 2 or not len(images):
-            raise InputError("Call the adapter on a non-empty batch of float images, as you would call the model.")
+    def __call__(
+        self, images: Tensor, labels: Tensor | Sequence[int] | None = None, ids: Tensor | Sequence[Any] | None = None
+    ) -> Tensor:
+        """Return the batch's logits, as predicted before the update that it then causes.
+
+        Args:
+            labels: Each image's true class. They score the record, and never reach the method.
+            ids: Each image's name or number, for the record.
+        """
+        check_images(images)
         with own_modes(self._device):
-            images = images.detach().to(self._device, torch.float32, copy=True)
+            own = images.detach().to(self._device, torch.float32, copy=True)
             first = self._shape is None
-            pipeline = self._begin(images) if first or not self._pipeline else self._pipeline
-            step = self._step(pipeline, images)
+            pipeline = self._pipeline if self._pipeline and not first else self._begin(own)
+            batch = StreamBatch(own, read_ids(ids, len(own)), read_labels(labels, len(own), self._outputs), "")
+            began = perf_counter()
+            step = self._step(pipeline, own.clone() if self._recording else own)  # a model may work in place
             if first:
+                self._shape = tuple(own.shape)
+                self._check_scale(images)
                 step.notes += unread_options(pipeline)
-            logits = step.logits.clone()
-        for note in (*self._notes.notices[self._warned :], *step.notes):
+            if recording := self._recording:
+                facts = pipeline.around.settings, batch, step.logits.shape[1], self._fingerprint, self._notes
+                recording.add(batch, step, began, partial(recording.start_event, *facts))
+            self.last, logits = Outcome.of(step, self._recipe.settings.estimate), step.logits.clone()
+        notes, self._warned = [*self._notes.notices[self._warned :], *step.notes], len(self._notes.notices)
+        for note in notes:
             warnings.warn(note, stacklevel=2)
-        self._warned = len(self._notes.notices)
         return logits
 
     def reset(self) -> None:
-        """Return to the state before the first batch."""
-        if self._pipeline:
-            with own_modes(self._device):
-                self._pipeline.reset()
-                self._pipeline = Pipeline(self._pipeline.around)
+        """Return to the state before the first batch. In a record, a new domain begins."""
+        self._forget()
+        if self._recording:
+            self._recording.next_part()
+
+    def export(self) -> nn.Module:
+        """Return the adapted model as a plain module of the original architecture. It gives the next logits.
+
+        Raises:
+            InputError: The method has no such form, as when it normalizes each batch by its own statistics.
+        """
+        with own_modes(self._device):
+            if not self._pipeline or not self._shape:
+                return clone(self._recipe.model)
+            check_plain_form(self._pipeline, self._noise(self._shape))
+            return plain_model(self._pipeline, partial(warnings.warn, stacklevel=3))
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return a copy of all that the adapter has learned. `torch.load(..., weights_only=True)` reads it back."""
+        with own_modes(self._device):
+            learned = self._pipeline.get_state() if self._pipeline and self._shape else None
+        facts = {"format": FORMAT, "settings": settings_of(self._recipe), "fingerprint": self._fingerprint}
+        return facts | {"shape": self._shape, "pipeline": learned}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from a `state_dict()` of an adapter with the same model and settings.
+
+        Raises:
+            InputError: The state does not fit. The adapter then stays as it was.
+        """
+        check_state(state, self._recipe, self._fingerprint)
+        before, last = self.state_dict(), self.last
+        try:
+            self._load(state)
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:  # an edited state can fail in any way
+            self._load(before)
+            self.last = last
+            raise InputError(f"This state cannot be loaded ({describe(error)}). Use another copy of it.") from error
+
+    def close(self) -> None:
+        """End the record, if there is one. The adapter itself stays usable."""
+        self.__exit__(None, None, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        recording, self._recording = self._recording, None
+        end = End("failed", describe(error)) if isinstance(error, Exception) else None
+        if recording and (fault := recording.close(end or End("interrupted" if error else "completed"))):
+            warnings.warn(fault, stacklevel=2)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy does not record. The fast backend holds kernels and views of shared memory, so it is built anew."""
+        own = vars(self) | {"_recording": None}
+        if self._recipe.settings.backend == "fast":
+            return own | {"_pipeline": None, "learned": self.state_dict()}
+        return own
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        learned = state.pop("learned", None)
+        vars(self).update(state)
+        if learned:
+            self._load(learned)
+            self.last = state["last"]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = object.__new__(type(self))
+        adapted = [cast(Method, self._pipeline.method).model] if self._pipeline else []
+        with own_modes(self._device):
+            twin.__setstate__(clone(self.__getstate__(), self._recipe.model, *adapted))
+        return twin
+
+    @cached_property
+    def _device(self) -> torch.device:
+        return device_of(self._recipe.model)
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return fingerprint(self._recipe.model)
+
+    @property
+    def _outputs(self) -> int | None:
+        """The model's number of classes, once it has been surveyed."""
+        survey = self._recipe.context.architecture.survey
+        return survey.logits.shape[1] if survey else None
 
     def _begin(self, images: Tensor) -> Pipeline:
         """Check the model on its first batch, and build what had to wait for that."""
         recipe = self._recipe
         if recipe.spec is not UNDECLARED:  # such a plug-in may call its model in any way
             check_network(recipe.network, images, recipe.spec, self._notes)
+        if self._recording:
+            self._recording.check_outputs(images)
         self._pipeline = self._pipeline or build_pipeline(recipe, images, None, self._notes)
-        self._shape = images.shape
         return self._pipeline
 
     def _step(self, pipeline: Pipeline, images: Tensor) -> Step:
         try:
             return pipeline.step(images)
-        except RuntimeError:
-            if self._recipe.spec is not UNDECLARED:
-                with (
-                    blaming_the_model(images),
-                    torch.no_grad(),
-                ):  # if the plain model fails too, the images are at fault
+        except (RuntimeError, AssertionError, ValueError):
+            if self._recipe.spec is not UNDECLARED:  # if the plain model fails too, the images are at fault
+                with blaming_the_model(images), torch.no_grad():
                     self._recipe.network(images)
             raise
+
+    def _check_scale(self, images: Tensor) -> None:
+        """Warn of a first batch whose values have another range than the method or the source images assume."""
+        scale, source, spec = scale_of(images), self._source_scale, self._recipe.spec
+        if spec.augments and scale not in (None, "in [0, 1]"):
+            self._notes.notice(
+                f"These images seem to be {scale}, but {spec.title or 'the method'} augments them as if they were in "
+                "[0, 1]. Give it images in [0, 1], and put the normalization inside the model."
+            )
+        elif scale and source and scale != source:
+            self._notes.notice(f"These images seem to be {scale}, but source_data {source}. Prepare both alike.")
+
+    def _forget(self) -> None:
+        self.last = None
+        if self._pipeline:
+            with own_modes(self._device):
+                self._pipeline.reset()
+                self._pipeline = Pipeline(self._pipeline.around)
+
+    def _load(self, state: Mapping[str, Any]) -> None:
+        self._forget()
+        if state["pipeline"] is not None:
+            with own_modes(self._device):
+                self._begin(self._noise(state["shape"])).set_state(state["pipeline"])
+            self._shape = tuple(state["shape"])
+
+    def _noise(self, shape: Sequence[int]) -> Tensor:
+        return torch.rand(*shape, generator=torch.Generator().manual_seed(0)).to(self._device)
 
 
 def _needs_a_batch(recipe: Recipe) -> bool:

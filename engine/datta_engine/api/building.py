@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from datta_engine.api.adapter import Adapter, own_modes
+from datta_engine.api.arguments import scale_of
+from datta_engine.api.recording import Recording
 from datta_engine.api.source import in_memory, source_batches
 from datta_engine.core.devices import check_precision, device_of
 from datta_engine.core.errors import InputError, describe
@@ -23,6 +25,7 @@ from datta_engine.nn.targets import measure_targets, read_targets
 from datta_engine.run.backends import Recipe
 from datta_engine.spec.config import with_preset
 from datta_engine.spec.declaration import MethodSpec
+from datta_engine.spec.fields import absolute
 from datta_engine.spec.plugins import gather_options, own_settings_view, spec_of_class
 from datta_engine.spec.registry import METHODS, OWN_SETTINGS
 from datta_engine.spec.settings import MethodSettings, validate
@@ -35,6 +38,9 @@ def adapt(
     continual: bool = False,
     source_stats: str | os.PathLike[str] | None = None,
     source_data: Tensor | Iterable[Any] | None = None,
+    record: str | os.PathLike[str] | None = None,
+    classes: Iterable[str] | None = None,
+    thumbnails: int = 8,
     **settings: Any,
 ) -> Adapter:
     """Wrap a copy of `model` in a test-time adaptation method. `model` is left untouched.
@@ -47,8 +53,11 @@ def adapt(
             `"bn"`, they are derived from the model's BatchNorm layers.
         source_data: Clean images, for the targets or a method that needs them: one tensor, a `Dataset`, or batches as
             a `DataLoader` yields them.
-        **settings: Those of the method and the stages, named as the flags are, such as `lr`, `detector` and
-            `label_filter`. The defaults are the published ones for CIFAR-10-C.
+        record: A new directory. Each batch is recorded there, for `datta-tui replay`, `compare` and `export`.
+        classes: The name of each of the model's outputs, for the record.
+        thumbnails: How many images of each batch the record keeps a small copy of.
+        **settings: Those of the method and the stages, named as the flags are, such as `lr`, `estimate` and
+            `guard`. The defaults are the published ones for CIFAR-10-C.
 
     Raises:
         InputError: A setting, the targets, the source images or the model cannot be used.
@@ -66,9 +75,19 @@ def adapt(
     device, notes = device_of(recipe.model), Notes()
     check_precision(chosen.precision, device)
     check_layers(recipe.model, spec)
+    recording = None if record is None else _recording(recipe, record, classes, thumbnails)
     with own_modes(device):
-        _add_source(recipe, source_data, device, notes)
-        return Adapter(recipe, notes)
+        return Adapter(recipe, notes, recording, source_scale=_add_source(recipe, source_data, device, notes))
+
+
+def _recording(recipe: Recipe, record: object, classes: Iterable[str] | None, thumbnails: object) -> Recording:
+    if not isinstance(record, str | os.PathLike) or not os.fspath(record) or "\0" in str(record):
+        raise InputError(f"record cannot be {record!r}. Give the path of a new directory, such as 'runs/line-3'.")
+    if not isinstance(thumbnails, int) or not 0 <= thumbnails <= 256:
+        raise InputError(f"thumbnails cannot be {thumbnails!r}. Give a number from 0 to 256.")
+    if isinstance(classes, str | Mapping) or not isinstance(classes, Iterable | None):
+        raise InputError("classes must be a list of names, in the order of the model's outputs.")
+    return Recording(absolute(os.fspath(record)), recipe, None if classes is None else list(classes), thumbnails)
 
 
 def _find_method(method: str | type[Method]) -> tuple[type[Method], MethodSpec, str]:
@@ -108,8 +127,8 @@ def _own_copy(model: nn.Module) -> nn.Module:
     return copied
 
 
-def _add_source(recipe: Recipe, given: Tensor | Iterable[Any] | None, device: torch.device, notes: Notes) -> None:
-    """Give the recipe the source images and the targets that its method needs."""
+def _add_source(recipe: Recipe, given: Tensor | Iterable[Any] | None, device: torch.device, notes: Notes) -> str | None:
+    """Give the recipe the source images and the targets that its method needs. Return the images' `scale_of`."""
     spec, settings = recipe.spec, recipe.settings
     need = spec.source_need(own_settings_view(spec, settings))
     batches = source_batches(given if need or spec.targets else None)
@@ -127,3 +146,4 @@ def _add_source(recipe: Recipe, given: Tensor | Iterable[Any] | None, device: to
             recipe.targets = measure_targets(recipe.network, itertools.chain([first], images))
     elif spec.targets and settings.source_stats not in (None, "bn"):
         recipe.targets = read_targets(Path(str(settings.source_stats)))
+    return None if first is None else scale_of(first)

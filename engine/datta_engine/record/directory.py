@@ -8,6 +8,7 @@ FORMAT = 1
 CONFIG, SUMMARY = "config.json", "summary.json"
 EVENTS, PACE, THUMBNAILS = "events.jsonl", "pace.jsonl", "thumbnails.bin"
 INPUTS, CHECKPOINT, LOCK = "inputs.json", "checkpoint.pt", ".lock"
+FILES = (CONFIG, SUMMARY, EVENTS, PACE, THUMBNAILS, INPUTS, CHECKPOINT, LOCK)
 AGAINST = "against"
 """The subdirectory that holds the second run of `--against`."""
 

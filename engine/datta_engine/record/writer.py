@@ -15,6 +15,7 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from datta_engine.core.errors import InputError
+from datta_engine.core.files import replacing
 from datta_engine.record.directory import (
     CHECKPOINT,
     CONFIG,
@@ -68,8 +69,14 @@ class Recorder:
     Each event is handed to the operating system before `write` returns.
     """
 
-    def __init__(self, config: dict[str, Any], out: Path | None, title: str = "", resuming: bool = False) -> None:
-        """Write to `out`, or without it to a new directory under runs/ whose name ends in `title`."""
+    def __init__(
+        self, config: dict[str, Any], out: Path | None, title: str = "", resuming: bool = False, option: str = "--out"
+    ) -> None:
+        """Write to `out`, or without it to a new directory under runs/ whose name ends in `title`.
+
+        `option` is what a refusal calls `out`.
+        """
+        self._option = option
         self.config, self._out, self._title = config, out, title
         """The settings for config.json. They may be replaced until the first event is written."""
         self.inputs: Inputs | None = None
@@ -78,7 +85,7 @@ class Recorder:
         self._files: dict[str, BinaryIO] = {}
         self._thumbnails: tuple[int, int] | None = None
         self._owned, self._held = out if resuming else None, ExitStack()
-        _check_free(out or Path("runs").absolute(), may_hold_runs=out is None or resuming)
+        _check_free(out or Path("runs").absolute(), option, may_hold_runs=out is None or resuming)
         if self._owned:
             self._lock(self._owned, _LOCK_SECONDS)
 
@@ -152,7 +159,7 @@ class Recorder:
         if not self._owned:
             directory.mkdir(parents=True, exist_ok=True)
             self._lock(directory, 0)
-            _check_free(directory, may_hold_runs=False)
+            _check_free(directory, self._option, may_hold_runs=False)
             self._owned = directory
         versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
         facts = msgspec.to_builtins({key: getattr(start, key, None) for key in FACTS})
@@ -164,26 +171,22 @@ class Recorder:
         return directory
 
 
-def _taken(directory: Path) -> InputError:
-    return InputError(
-        f"{directory} already holds a run, which is never overwritten. Choose another --out, or --resume it."
-    )
-
-
-def _check_free(directory: Path, may_hold_runs: bool) -> None:
+def _check_free(directory: Path, option: str, may_hold_runs: bool) -> None:
+    remedy = f"Choose another {option}"
     try:
         if not may_hold_runs and any(
             (directory / name).exists() for name in (CONFIG, EVENTS, PACE, THUMBNAILS, SUMMARY)
         ):
-            raise _taken(directory)
+            resume = ", or --resume it" if option == "--out" else ""
+            raise InputError(f"{directory} already holds a run, which is never overwritten. {remedy}{resume}.")
         for name in () if may_hold_runs else (INPUTS, CHECKPOINT):
             if (directory / name).exists():
-                raise InputError(f"A run would overwrite {directory / name}. Choose another --out.")
+                raise InputError(f"A run would overwrite {directory / name}. {remedy}.")
         nearest = next(folder for folder in (directory, *directory.parents) if folder.exists())
     except OSError as error:
-        raise InputError(f"Cannot write the run to {directory}: {error.strerror}. Choose another --out.") from None
+        raise InputError(f"Cannot write the run to {directory}: {error.strerror}. {remedy}.") from None
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-        raise InputError(f"Cannot write the run to {directory}: {nearest} is no writable folder. Choose another --out.")
+        raise InputError(f"Cannot write the run to {directory}: {nearest} is no writable folder. {remedy}.")
 
 
 def _new_directory(title: str) -> Path:
@@ -203,17 +206,8 @@ def _write_json(path: Path, content: dict[str, Any]) -> None:
 
 
 def _write_whole(path: Path, content: bytes | memoryview, sync: bool = False) -> None:
-    """Write so that a reader sees the whole file or none."""
-    partial = path.with_suffix(".partial")
-    try:
-        partial.unlink(missing_ok=True)  # in someone else's run it may be a link
-        with partial.open("xb") as file:
-            file.write(content)
-            if sync:
-                file.flush()
-                os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        with suppress(OSError):
-            partial.unlink()
-        raise OSError(error.errno, error.strerror, str(path)) from None
+    with replacing(path) as file:
+        file.write(content)
+        if sync:
+            file.flush()
+            os.fsync(file.fileno())

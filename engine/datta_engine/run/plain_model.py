@@ -1,5 +1,7 @@
 """The adapted model as a plain module, for `--save-model` and `Adapter.export()`."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -15,8 +17,15 @@ _TOLERANCE = {"fp32": 1e-3, "fp16": 3e-2, "bf16": 1e-1}
 """Of the logits, relative. The fast backend rounds in another order than the plain model does."""
 
 
-def plain_model(pipeline: Pipeline) -> nn.Module:
-    """Return a copy of the original model that holds what the method has learned. Call `check_plain_form` too."""
+def plain_model(pipeline: Pipeline, warn: Callable[[str], None]) -> nn.Module:
+    """Return the model that answers now, as a copy of the original one. `check_plain_form` must have passed."""
+    if any(stage.falls_back for stage in pipeline.stages):
+        warn("The guard judges the adapted model harmful, so the model that you get is the unadapted one.")
+        return clone(pipeline.around.original.module)
+    return _folded(pipeline)
+
+
+def _folded(pipeline: Pipeline) -> nn.Module:
     plain = clone(pipeline.around.original.module)
     pipeline.method.fold_into(plain)
     return plain
@@ -32,7 +41,7 @@ def check_plain_form(pipeline: Pipeline, example: Tensor) -> None:
     try:
         with same_draws(example.device):
             method.step(example.clone())  # before its first batch, a method may equal the source model by chance
-            plain, images = around.original.view_of(plain_model(pipeline)), example.flip(-1)
+            plain, images = around.original.view_of(_folded(pipeline)), example.flip(-1)
             with torch.no_grad(), true_fp32():
                 found = plain(images.clone())
             expected = method.step(images).logits

@@ -47,6 +47,8 @@ class MethodSpec:
     """It has an optimizer, so `lr` and `optimizer` change its result."""
     signals: Mapping[str, str] = field(default_factory=dict)
     """The title of each number that it reports with `Step.of`, the most telling first."""
+    augments: bool = False
+    """It changes its images in ways that assume RGB in [0, 1]."""
     first_batch: bool = False
     """It takes a domain's statistics from one batch, so it is kept from blank and frozen ones."""
     resets: Literal["never", "on shifts", "by itself"] = "never"
@@ -60,6 +62,8 @@ class MethodSpec:
     """Its module in `datta_engine.methods` and its class, as in `sar:SAR`."""
     rank: int = 500
     """Its place in tables, lowest first. Equal ranks go by name."""
+    backbones: str = ""
+    """The models that it takes, in words, where `norms` and `features` do not say it all."""
     fast: bool = False
     """The fast backend can run it."""
     adapts: bool = True

@@ -3,6 +3,7 @@
 Nothing here imports a method's code, so `replay` and `compare` may call it with the names in a stranger's record.
 """
 
+import copyreg
 import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -31,6 +32,18 @@ METHODS = _discover()
 """Every `MethodSpec` in `spec/methods/`, by name, in the order of tables."""
 OWN_SETTINGS = frozenset(name for spec in METHODS.values() for name in spec.own_settings)
 """The settings that belong to single methods."""
+
+
+def _known_spec(name: str) -> MethodSpec:
+    return METHODS.get(name, UNDECLARED)
+
+
+def _reduce(spec: MethodSpec) -> Any:
+    """Copy and pickle our own specs by name, since code tells them apart by identity."""
+    return (_known_spec, (spec.name,)) if spec is _known_spec(spec.name) else spec.__reduce_ex__(2)
+
+
+copyreg.pickle(MethodSpec, _reduce)
 
 
 def exact_method(given: str) -> str:

@@ -68,6 +68,11 @@ class Stage(Stateful):
     def reset(self) -> None:
         """Begin a new domain. The runner or the user has just reset the method."""
 
+    @property
+    def falls_back(self) -> bool:
+        """Whether this stage now answers with the unadapted model, in place of the method."""
+        return False
+
     def set_tau(self, tau: float) -> bool:
         """Take a new threshold from the user. Return False if this stage has none."""
         return False

@@ -21,6 +21,10 @@ class GuardStage(Stage):
         super().__init__(around)
         self.guarding = False
 
+    @property
+    def falls_back(self) -> bool:
+        return self.guarding
+
     def step(self, images: Tensor, proceed: Proceed) -> Step:
         step = proceed(images.clone())
         if step.fields["estimate"].verdict == ("helps" if self.guarding else "harms"):

@@ -24,5 +24,6 @@ RMT = MethodSpec(
     features=True,
     norms=ANY_NORM,
     signals={"loss": "Loss", "contrastive_loss": "Contrastive loss", "replay_loss": "Replay loss"},
+    augments=True,
     rank=80,
 )

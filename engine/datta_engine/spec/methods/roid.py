@@ -28,5 +28,6 @@ ROID = MethodSpec(
     },
     norms=ANY_NORM,
     signals={"loss": "Loss", "kept_share": "Kept share", "top_class_share": "Top class share"},
+    augments=True,
     rank=130,
 )

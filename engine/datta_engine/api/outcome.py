@@ -1,0 +1,30 @@
+"""`Outcome`: what `Adapter.last` holds."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from datta_engine.nn.step import Step
+from datta_engine.record.events import Estimate, Verdict
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What happened on one batch. docs/python.md describes each attribute."""
+
+    predictions: list[int]
+    probabilities: list[float]
+    signals: dict[str, Any]
+    reset: bool
+    skipped: bool
+    estimate: Estimate | None
+    verdict: Verdict | None
+    guarded: bool
+
+    @classmethod
+    def of(cls, step: Step, estimating: bool) -> "Outcome":
+        estimate = step.fields.get("estimate")
+        verdict: Verdict | None = estimate.verdict if estimate else "unclear" if estimating else None
+        guarded = step.fields.get("adapted_predictions") is not None
+        return cls(
+            step.predictions, step.probabilities, step.signals, step.reset, step.skipped, estimate, verdict, guarded
+        )

@@ -1,0 +1,38 @@
+"""The content of `Adapter.state_dict()`, and the checks before an adapter takes it on."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from datta_engine.core.errors import InputError, some
+from datta_engine.run.backends import Recipe
+from datta_engine.spec.registry import short_name, unread_settings
+from datta_engine.spec.settings import MethodSettings
+
+FORMAT = 1
+_KEYS = {"format", "settings", "fingerprint", "shape", "pipeline"}
+_FREE = {"source_stats", "precision"}
+"""Settings that may differ: a file may have moved, and the state is float32 at any precision."""
+
+
+def settings_of(recipe: Recipe) -> dict[str, Any]:
+    """Return the settings that an adapter must share with a state that it loads."""
+    values = recipe.settings.model_dump(mode="json", exclude=unread_settings(recipe.spec) | _FREE)
+    backend = "fast" if recipe.settings.backend == "fast" else "reference"
+    return values | {"method": short_name(recipe.settings.method), "backend": backend}
+
+
+def check_state(state: object, recipe: Recipe, fingerprint: str) -> None:
+    """Refuse a state that another kind of adapter wrote."""
+    if not isinstance(state, Mapping) or not state.keys() >= _KEYS:
+        raise InputError("load_state_dict takes what an adapter's state_dict() returned. Give a model's to the model.")
+    if state["format"] != FORMAT:
+        raise InputError(f"This state is in format {state['format']}, and this release reads {FORMAT}. Upgrade it.")
+    then, now = state["settings"], settings_of(recipe)
+    defaults = MethodSettings().model_dump(mode="json")  # for a setting that is newer than the state
+    changed = [name for name in now if then.get(name, defaults[name]) != now[name]]
+    if changed:
+        names = ["method"] if "method" in changed else changed
+        was = some([f"{name}={then.get(name, defaults[name])!r}" for name in names])
+        raise InputError(f"This state was saved with {was}. Give adapt() the same settings.")
+    if state["fingerprint"] != fingerprint:
+        raise InputError("This state was saved with another model. Give adapt() the same model and weights.")
