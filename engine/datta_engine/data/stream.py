@@ -12,7 +12,7 @@ from datta_engine.core.notes import Notes
 from datta_engine.core.preprocessing import Preprocessing
 from datta_engine.core.progress import Progress
 from datta_engine.data.base import Indices
-from datta_engine.record.events import DomainPlan
+from datta_engine.record.events import Batch, DomainPlan
 from datta_engine.spec.settings import Settings
 
 Position = dict[str, Any]
@@ -70,6 +70,10 @@ class Stream(ABC):
     """The only outputs of an ImageNet model that count, before any softmax."""
     class_of_output: Indices | None = None
     """Maps outputs to classes where the model's are finer than the stream's."""
+    repeatable = True
+    """It can give the same batches again. If not, as with a camera, a resumed run keeps all that it recorded."""
+    stopping = False
+    """The run has been asked to stop. Any thread may set this, and a stream that waits for images then returns."""
 
     @classmethod
     @abstractmethod
@@ -99,6 +103,19 @@ class Stream(ABC):
     @abstractmethod
     def digests(self) -> dict[str, str]:
         """Return {label: SHA-256} for what it reads. `--resume` names the label if that content has changed."""
+
+    def continue_after(self, batch: Batch) -> None:  # noqa: B027
+        """Move past a batch that was recorded after the checkpoint. This is called only if not `repeatable`."""
+
+    def twin(self, settings: Settings, notes: Notes) -> "Stream | None":
+        """Return a stream of the same batches for a second method, or None if opening the data again gives that."""
+        return None
+
+    def begin(self) -> None:  # noqa: B027
+        """Start to take in images, since the run has begun. Its first batch may be asked for much later."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of threads, devices and connections."""
 
     @property
     def largest_batch(self) -> int:

@@ -65,12 +65,13 @@ class Experiment:
         return found
 
 
-def prepare(settings: Settings, progress: Progress = no_progress) -> Experiment:
+def prepare(settings: Settings, progress: Progress = no_progress, beside: Stream | None = None) -> Experiment:
+    """Load and check a run. `beside` is the stream of another run, whose batches this one should get too."""
     notes = Notes()
     device = choose_device(settings.device)
     check_precision(settings.precision, device)
     need = source_need(settings)
-    stream = open_stream(settings, notes, progress)
+    stream = (beside and beside.twin(settings, notes)) or open_stream(settings, notes, progress)
 
     generators = GlobalGenerators(settings.seed, device)
     with generators:

@@ -1,10 +1,11 @@
 """Feeds a stream to a pipeline and yields what happens. Labels and domain names go no further than this."""
 
 import itertools
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from time import perf_counter
 
+from datta_engine.data.stream import Stream, StreamBatch
 from datta_engine.record.events import End, Event, Thumbnails
 from datta_engine.run.builder import unread_options
 from datta_engine.run.experiment import Experiment
@@ -19,7 +20,7 @@ def run(experiment: Experiment, first: int = 0) -> Generator[Event, None, None]:
     with closing(stream.batches(experiment.device)) as batches:
         for index in itertools.count(first):
             began = perf_counter()
-            if (given := next(batches, None)) is None:
+            if (given := _next_batch(stream, batches)) is None:
                 break
             loaded = perf_counter()
             by_oracle = settings.detector == "oracle" and given.opens_domain and not given.follows_itself
@@ -40,4 +41,14 @@ def run(experiment: Experiment, first: int = 0) -> Generator[Event, None, None]:
             yield batch
     if pace := stopwatch.flush():
         yield pace
-    yield End("completed")
+    yield End("interrupted" if stream.stopping else "completed")
+
+
+def _next_batch(stream: Stream, batches: Iterator[StreamBatch]) -> StreamBatch | None:
+    """Return None at the end of the stream, or once the run has been asked to stop."""
+    try:
+        return None if stream.stopping else next(batches, None)
+    except Exception:
+        if stream.stopping:  # a scheduler's signal also ends the loader's processes
+            return None
+        raise

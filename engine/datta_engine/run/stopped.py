@@ -1,7 +1,8 @@
 """Reads a stopped run's directory, and refuses to continue it as another experiment. It imports no PyTorch."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,24 +12,28 @@ from datta_engine.core.documents import BadDocument, read_json
 from datta_engine.core.errors import InputError, some
 from datta_engine.core.limits import RECORD_BYTES
 from datta_engine.record.directory import CONFIG, EVENTS, INPUTS, LOCK, PACE, THUMBNAILS
-from datta_engine.record.events import End
+from datta_engine.record.events import Batch, End, Start, Steer
 from datta_engine.record.protocol import plain
 from datta_engine.record.reader import RecordReader
-from datta_engine.record.writer import Inputs
+from datta_engine.record.writer import Inputs, Position
+from datta_engine.spec.addresses import is_path
 from datta_engine.spec.config import resolve
 from datta_engine.spec.fields import absolute, code_file, flag, fold
 from datta_engine.spec.files import read_file
 from datta_engine.spec.settings import Settings
 
-_MOVABLE = ("data_dir", "model_dir", "checkpoint", "source_data", "source_stats", "clean_data")
+_MOVABLE = ("data_dir", "model_dir", "checkpoint", "source_data", "source_stats", "clean_data", "label_file")
 """Paths that may differ on another machine. What they hold is checked by its digest."""
 _COMPLETED = msgspec.json.encode(End("completed"))
+_KEPT = msgspec.json.Decoder(Start | Batch | Steer)
 
 
 class StoppedRun:
     def __init__(self, directory: Path, flags: Mapping[str, Any], environment: Mapping[str, Any]) -> None:
         self.directory = directory = absolute(directory)
         config = RecordReader(directory).config
+        if config.get("recorded_by") == "adapt":
+            raise InputError(f"{directory} was recorded by adapt(). Continue it with Adapter.load_state_dict.")
         if links := [name for name in (EVENTS, PACE, THUMBNAILS, LOCK) if (directory / name).is_symlink()]:
             raise InputError(f"{directory / links[0]} is a link, which resuming would write through. Copy the file.")
         gone = (name for name in environment if not os.path.exists(str(config.get(name) or ".")))  # noqa: PTH110
@@ -60,6 +65,24 @@ class StoppedRun:
             before, after = was.settings["device"], now.settings["device"]
             if before.partition(":")[0] != after.partition(":")[0]:
                 self._refuse([f"--device from {before} to {after}"])
+
+    def keep_batches(self, position: Position, found: Callable[[Batch], None]) -> Position:
+        """Return the place after the last whole batch of the record. Call `found` for each batch after `position`."""
+        if not self.inputs or not (self.directory / EVENTS).exists():
+            return position
+        batches, sizes = position.batches, dict(position.sizes)
+        with (self.directory / EVENTS).open("rb") as file, suppress(msgspec.DecodeError):  # an end, or half a line
+            file.seek(sizes.get(EVENTS, 0))
+            while (line := file.readline(RECORD_BYTES)).endswith(b"\n"):
+                if isinstance(event := _KEPT.decode(line), Batch):
+                    found(event)
+                    batches, sizes[EVENTS] = batches + 1, file.tell()
+                    if event.thumbnails:
+                        sizes[THUMBNAILS] = sum(event.thumbnails)
+        if batches > position.batches and (self.directory / PACE).exists():
+            with (self.directory / PACE).open("rb") as file:
+                sizes[PACE] = sum(len(line) for line in file if line.endswith(b"\n"))
+        return Position(batches, sizes)
 
     def _refuse(self, changes: list[str]) -> None:
         if changes:
@@ -93,6 +116,8 @@ def code_files(settings: Settings) -> list[Path]:
 def _alike(name: str, was: object, now: object) -> bool:
     if name == "domains":  # a folder's keep their capitals, which settings fold
         return plain(was).lower() == plain(now).lower()
+    if name == "input" and is_path(was) and is_path(now):
+        return True
     moved = name in _MOVABLE and not {was, now} & {None, "bn"}
     return was == now or moved or name in ("out", "workers", "device", "data_dir", "model_dir")
 

@@ -57,6 +57,11 @@ def camera_name(address: str) -> str | None:
     return address.removeprefix("camera:") if address.startswith("camera:") else None
 
 
+def is_path(address: object) -> bool:
+    """Return whether an address names a file or a folder."""
+    return isinstance(address, str) and not _SCHEME.match(address) and camera_name(address) is None
+
+
 def _hide_secrets(url: str) -> str:
     """Users seldom escape a password's `@`, `/` or `?`, so whatever any reading takes for a secret is hidden."""
     start = url.index("://") + 3
