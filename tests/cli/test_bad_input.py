@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from PIL import Image, features
 
 from datta_engine.core.errors import InputError
-from datta_engine.data.images import Unreadable, read_image
+from datta_engine.data.decoding import Unreadable
+from datta_engine.data.reader import ImageReader
 from datta_engine.nn.targets import read_targets
 from datta_engine.spec.config import resolve
 from datta_engine.spec.fields import flag
@@ -138,7 +139,7 @@ def test_a_damaged_image_is_read_or_named(kind):
     for place in range(0, min(len(whole), 300), 3):
         Path("a.png").write_bytes(whole[:place] + b"\x01" + whole[place + 1 :])
         with suppress(Unreadable):
-            assert read_image(Path("a.png"), 8).shape == (8, 8, 3)
+            assert ImageReader.usual(8).read(Path("a.png")).shape == (8, 8, 3)
 
 
 def test_names_stay_text_in_the_output_of_run():

@@ -8,9 +8,9 @@ import torch
 
 from datta_engine import InputError
 from datta_engine.core.progress import no_progress
+from datta_engine.data.batching import Batching
 from datta_engine.data.datasets import open_dataset
 from datta_engine.data.loader import load_batches
-from datta_engine.data.stream import Stream
 from datta_engine.spec.config import resolve
 from datta_engine.spec.presets import TEST_CORRUPTIONS
 from helpers import batches, cifar_folder, model_file, refusal, run, save_image
@@ -123,7 +123,7 @@ def test_imagenet_runs_and_an_unreadable_image_is_named(workers):
 def test_fifteen_domains_hold_the_pixels_of_one(dataset):
     cifar_folder(names=TEST_CORRUPTIONS, rows=1000)
     settings = resolve({"dataset": dataset, "data_dir": ".", "samples": 200, "batch_size": 200})
-    stream = Stream(open_dataset(settings, no_progress), settings)
+    stream = Batching(open_dataset(settings, no_progress), settings)
 
     def held():
         tensors = (found for found in gc.get_objects() if type(found) is torch.Tensor and found.dtype == torch.uint8)
@@ -132,7 +132,9 @@ def test_fifteen_domains_hold_the_pixels_of_one(dataset):
     tracemalloc.start()
     try:
         sizes = [
-            held() for number, _ in enumerate(load_batches(stream, torch.device("cpu"), settings)) if number % 14 == 0
+            held()
+            for number, _ in enumerate(load_batches(stream.parts, 32, torch.device("cpu"), settings))
+            if number % 14 == 0
         ]
     finally:
         tracemalloc.stop()

@@ -4,12 +4,9 @@ import json
 import unicodedata
 from pathlib import Path
 
-import numpy as np
 import pytest
 from PIL import Image
 
-from datta_engine.data.class_maps import map_classes
-from datta_engine.data.images import read_image
 from datta_engine.spec.config import resolve
 from helpers import batches, cli, model_file, read_json, refusal, run, save_image
 
@@ -25,6 +22,10 @@ def played(classes=3, out="out", **flags):
     flags = {"dataset": "folder", "data_dir": "photos", "order": "given", "model": model_file(classes)} | flags
     session = run(**flags, out=out)
     return [(batch["domain"], batch["labels"]) for batch in batches(out)], session.tally.start
+
+
+def without_ids(out):
+    return [batch | {"ids": None} for batch in batches(out)]
 
 
 def test_domains_and_classes_by_sorted_name():
@@ -51,33 +52,9 @@ def test_an_untidy_folder_gives_the_result_of_a_tidy_one():
         (root / stray).write_text("x")
     photos("cover.png")
     _, start = played(out="untidy")
-    assert batches("untidy") == batches("tidy")
+    assert without_ids("untidy") == without_ids("tidy")
     assert start.classes[0] == "café [1]"
     assert [notice.rpartition(": ")[2] for notice in start.notices[:2]] == ["README.txt.", "cover.png."]
-
-
-@pytest.mark.parametrize(
-    ("mode", "colour", "name", "rgb"),
-    [
-        ("L", 90, "a.jpeg", [90, 90, 90]),
-        ("I;16", 90 * 257, "a.png", [90, 90, 90]),
-        ("CMYK", (0, 255, 255, 0), "a.tif", [255, 0, 0]),
-        ("CMYK", (0, 255, 255, 0), "a.jpg", [255, 0, 0]),
-        ("RGBA", (10, 20, 30, 99), "a.png", [10, 20, 30]),
-        ("P", (10, 20, 30), "a.gif", [10, 20, 30]),
-    ],
-)
-@pytest.mark.parametrize("size", [(50, 21), (2, 3000)])
-def test_every_mode_and_shape_becomes_rgb(mode, colour, name, rgb, size):
-    Image.new(mode, size, colour).save(name)
-    assert np.abs(read_image(Path(name), 8) - np.tile(rgb, (8, 8, 1))).max() <= 1
-
-
-def test_a_photo_is_turned_upright():
-    upright, exif = save_image("upright.png", size=(16, 16)), Image.Exif()
-    exif[0x0112] = 6  # "turn me clockwise"
-    Image.fromarray(np.rot90(upright)).save("held.png", exif=exif)
-    assert np.array_equal(read_image(Path("held.png"), 16), upright)
 
 
 def test_unreadable_images_are_all_named_before_the_run():
@@ -89,12 +66,10 @@ def test_unreadable_images_are_all_named_before_the_run():
     assert all(name in message for name in ("empty.jpg", "phone.HEIC", "gone.png"))
 
 
-def test_classes_by_wnid_and_by_list():
+def test_classes_by_wnid():
     photos("n01443537 goldfish/a.png", "N15075141/a.png")
     labels, start = played(1000)
     assert (labels, start.classes[1]) == ([("photos", [1, 999])], "goldfish")
-    assert map_classes(["Hot_Dog", "cat"], ["cat", "emu", "hot dog"], 3)[0] == [2, 0]
-    assert "10 before 2" in map_classes(["1", "10", "2"], None, 3)[2][0]
 
 
 @pytest.mark.parametrize(
@@ -142,7 +117,7 @@ def test_unlabelled_frames_run_in_their_order_with_no_accuracy():
         "error"
         not in cli(*FOLDER, "--model", model_file(3), "--batch-size", 1, "--out", "b").stdout.split("domain ")[0]
     )
-    assert batches("b") == batches("a")
+    assert without_ids("b") == without_ids("a")
 
 
 def test_no_labels_takes_folders_for_domains():

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from datta_engine.core.progress import no_progress
 from datta_engine.data.base import Dataset, MemoryDomain
+from datta_engine.data.batching import Batching
 from datta_engine.data.cifar import CLASS_NAMES
 from datta_engine.data.datasets import open_dataset
-from datta_engine.data.stream import Stream
 from datta_engine.spec.config import resolve
 from helpers import cifar_folder, read_json, refusal, run, save_image
 
@@ -18,7 +18,7 @@ def stream_of(**flags):
     settings = resolve(
         {"dataset": "cifar10-c", "data_dir": cifar_folder(names=("fog", "snow")), "order": "given"} | flags
     )
-    return Stream(open_dataset(settings, no_progress), settings)
+    return Batching(open_dataset(settings, no_progress), settings)
 
 
 def test_gradual_rises_to_the_severity_and_falls_back():

@@ -14,6 +14,7 @@ CLASSES = 100_000
 LAYERS = 10_000
 BATCH_IMAGES = 65_536
 IMAGE_PIXELS, IMAGE_SIDE = 160_000_000, 65_535
+IMAGE_BYTES = 2000 * MB
 
 ARCHIVE_MEMBERS = 2_000_000
 """The largest ImageNet-C archives have just over a million."""

@@ -35,7 +35,10 @@ def item_ids(domain: Domain, indices: Indices) -> list[str | int]:
     if isinstance(domain, MixedDomain):
         members = [domain.members[member] for member in domain.member_of[indices]]
         rows = domain.index_in_member[indices, None]
-        return [f"{member.name}/{item_ids(member, row)[0]}" for member, row in zip(members, rows, strict=True)]
+        ids = [item_ids(member, row)[0] for member, row in zip(members, rows, strict=True)]
+        if len({member.folder if isinstance(member, FileDomain) else member.name for member in domain.members}) == 1:
+            return ids  # in a user's folder, the paths begin with the domain already
+        return [f"{member.name}/{name}" for member, name in zip(members, ids, strict=True)]
     if isinstance(domain, FileDomain):
         return [name.decode(errors="replace") for name in domain.files[indices]]
     return indices.tolist()

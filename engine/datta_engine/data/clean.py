@@ -12,7 +12,8 @@ from datta_engine.data.base import Indices, Pixels, is_content
 from datta_engine.data.cifar import CLASS_NAMES
 from datta_engine.data.clean_cifar import find_clean_cifar
 from datta_engine.data.imagenet import imagenet_classes
-from datta_engine.data.images import find_images, read_image
+from datta_engine.data.images import find_images
+from datta_engine.data.reader import ImageReader
 
 
 @dataclass
@@ -29,7 +30,7 @@ class CleanImages:
         return len(self.labels)
 
     def decoded(self, side: int) -> Iterator[Pixels]:
-        return (read_image(file, side) for file in self.files) if self.pixels is None else iter(self.pixels)
+        return map(ImageReader.usual(side).read, self.files) if self.pixels is None else iter(self.pixels)
 
     def fingerprint(self) -> str:
         """SHA-256 of the labels and the content, so that the folder may move but no image may change."""

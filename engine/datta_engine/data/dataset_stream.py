@@ -1,22 +1,30 @@
 """The stream of a data set: a known list of images, cut into batches before the run begins."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
+from typing import cast
 
+import numpy as np
 import torch
 
+from datta_engine.core.errors import InputError
 from datta_engine.core.notes import Notes
 from datta_engine.core.progress import Progress
+from datta_engine.data.base import Dataset
 from datta_engine.data.batching import Batching, check_samples
 from datta_engine.data.class_maps import fit_folder
 from datta_engine.data.datasets import open_dataset
 from datta_engine.data.digests import digest_images
-from datta_engine.data.loader import load_batches
+from datta_engine.data.guessing import choose_reader
+from datta_engine.data.images import FileDomain
+from datta_engine.data.loader import Loaded, load_batches
 from datta_engine.data.stream import ModelInput, Position, Stream, StreamBatch
-from datta_engine.spec.presets import PRESETS
+from datta_engine.data.survey import ImageSurvey, skip_note, survey_files
 from datta_engine.spec.settings import Settings
 
 _GENERATED = "These images were made by `data corrupt`, so scores on them are not comparable with published ones."
+_MOST_NOTES = 20
 
 
 class DatasetStream(Stream):
@@ -28,40 +36,80 @@ class DatasetStream(Stream):
         super().__init__(settings, notes, progress)
         self.dataset = open_dataset(settings, progress)
         check_samples(self.dataset, settings.samples)
+        for notice in self.dataset.notices:
+            notes.notice(notice)
         self._next = 0
+        if settings.dataset == "folder":
+            self._survey = _survey_folder(self.dataset, settings, progress)
 
     def fit(self, model: ModelInput) -> None:
         settings = self.settings
-        self.side = settings.image_size or PRESETS[settings.dataset].side or model.side or self.dataset.side
         if settings.dataset == "folder":
             self._fit_folder(model)
-        dataset = self.dataset
+        dataset, self.side = self.dataset, self.dataset.side
         self._batching = Batching(dataset, self.settings)
         self.plan, self.classes, self.labelled = self._batching.plan, dataset.classes, dataset.labelled
         self.mask, self.class_of_output, self.generated = dataset.mask, dataset.class_of_output, dataset.generated
-        self.boundaries_known = dataset.labelled or len(dataset.domains) > 1
-        for notice in dataset.notices:
-            self.notes.notice(notice)
+        self.boundaries_known = dataset.labelled or len({domain.name for domain in dataset.domains}) > 1
         if dataset.generated:
             self.notes.notice(_GENERATED)
 
     def _fit_folder(self, model: ModelInput) -> None:
         """A user's folder takes its classes and its image size from the model."""
         settings = self.settings
-        self.dataset = fit_folder(self.dataset, settings.classes, model.count_outputs(self.side), self.side)
+        reader = choose_reader(self._survey, settings, model.side, model.preprocessing, self.notes)
+        self.dataset = fit_folder(self.dataset, settings, model, reader, self.notes)
         order = settings.order if self.dataset.labelled or settings.order == "iid" else "given"  # others need labels
         domains = tuple(domain.name for domain in self.dataset.domains)
-        self.settings = settings.model_copy(update={"domains": domains, "image_size": self.side, "order": order})
+        self.settings = settings.model_copy(update={"domains": domains, "image_size": reader.side, "order": order})
 
     def batches(self, device: torch.device) -> Generator[StreamBatch, None, None]:
+        with closing(load_batches(self._batching.parts[self._next :], self.side, device, self.settings)) as loaded:
+            numbered = enumerate(self._as_batches(loaded), self._next + 1)
+            for position, batch in self._without_empty(numbered) if self.settings.skip_bad else numbered:
+                self._next = position
+                yield batch
+
+    def _as_batches(self, loaded: Iterator[Loaded]) -> Iterator[StreamBatch]:
         parts = self._batching.parts
-        with closing(load_batches(parts[self._next :], self.side, device, self.settings)) as loaded:
-            for index, (images, thumbnails) in enumerate(loaded, self._next):
-                part, self._next = parts[index], index + 1
-                labels = part.labels.tolist() if self.labelled else None
-                boundary = index > 0 and part.opens_domain
-                again = boundary and part.domain.name == parts[index - 1].domain.name
-                yield StreamBatch(images, part.ids, labels, part.domain.name, boundary, again, thumbnails)
+        for index, (images, thumbnails, skipped) in enumerate(loaded, self._next):
+            part, notes = parts[index], []
+            if skipped:
+                ids = part.ids
+                notes = [skip_note([f"{ids[place]} ({cause})" for place, cause in skipped.items()])]
+                part = replace(part, indices=np.delete(part.indices, list(skipped)))
+            labels = part.labels.tolist() if self.labelled else None
+            boundary = index > 0 and part.opens_domain
+            again = boundary and part.domain.name == parts[index - 1].domain.name
+            fields = {"unreadable": len(skipped)} if skipped else {}
+            yield StreamBatch(images, part.ids, labels, part.domain.name, boundary, again, thumbnails, fields, notes)
+
+    def _without_empty(self, numbered: Iterator[tuple[int, StreamBatch]]) -> Iterator[tuple[int, StreamBatch]]:
+        """Leave out each batch that has no readable image, and count its images in a neighbour from its domain.
+
+        Each batch comes with the position after it. It is held back until the next readable one has been found, so
+        that unreadable images at the end of a domain have a batch to be counted in.
+        """
+        held, end, resumed = None, 0, self._next > 0
+        leading: list[StreamBatch] = []
+        for position, batch in numbered:
+            if len(batch.images):
+                if held:
+                    yield end, held
+                if not held and not resumed:
+                    batch.opens_domain = batch.follows_itself = False
+                elif leading:
+                    batch.opens_domain = True
+                    batch.follows_itself = batch.domain == self._batching.parts[(end or self._next) - 1].domain.name
+                held, end, leading = _counting(batch, leading), position, []
+            elif held and not leading and not batch.opens_domain:
+                held, end = _counting(held, [batch]), position
+            else:
+                leading.append(batch)
+        if held:
+            yield len(self._batching.parts), _counting(held, leading)
+        elif leading and not resumed:
+            raise InputError(f"None of the images can be read. {leading[0].notes[0]}")
 
     @property
     def position(self) -> Position:
@@ -76,3 +124,19 @@ class DatasetStream(Stream):
     @property
     def largest_batch(self) -> int:
         return max(len(part.indices) for part in self._batching.parts)
+
+
+def _survey_folder(dataset: Dataset, settings: Settings, progress: Progress) -> ImageSurvey:
+    domains = {domain.name: domain for domain in cast(Sequence[FileDomain], dataset.domains)}.values()
+    paths = (domain.path(index) for domain in domains for index in range(len(domain.files)))
+    survey = survey_files(paths, sum(len(domain.files) for domain in domains), progress, not settings.pixel_range)
+    survey.require_readable(bool(settings.skip_bad))
+    return survey
+
+
+def _counting(batch: StreamBatch, empty: Sequence[StreamBatch]) -> StreamBatch:
+    """Add the unreadable images of some `empty` batches to the count of `batch`."""
+    if empty:
+        batch.fields["unreadable"] = sum(each.fields.get("unreadable", 0) for each in (batch, *empty))
+        batch.notes = [*batch.notes, *(note for each in empty for note in each.notes)][:_MOST_NOTES]
+    return batch

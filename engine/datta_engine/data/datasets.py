@@ -12,6 +12,7 @@ from datta_engine.data.clean import open_clean
 from datta_engine.data.folder import open_folder
 from datta_engine.data.imagenet import imagenet_c_root, open_imagenet_c
 from datta_engine.data.images import FileDomain
+from datta_engine.data.reader import ImageReader
 from datta_engine.data.renditions import imagenet_d_root, masked_root, open_imagenet_d, open_masked
 from datta_engine.data.schedules import clean_between, gradual
 from datta_engine.spec.settings import Settings
@@ -37,7 +38,7 @@ def _clean(settings: Settings, dataset: Dataset) -> Domain:
     if clean.pixels is not None:
         return MemoryDomain("clean", clean.labels, clean.pixels)
     files = np.array([os.fsencode(file.relative_to(clean.origin)) for file in clean.files])
-    return FileDomain("clean", clean.labels, clean.origin, files, dataset.side)
+    return FileDomain("clean", clean.labels, clean.origin, files, ImageReader.usual(dataset.side))
 
 
 def _open(settings: Settings, progress: Progress) -> Dataset:

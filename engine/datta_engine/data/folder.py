@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,8 @@ import numpy as np
 from datta_engine.core.errors import InputError, some
 from datta_engine.core.progress import Progress
 from datta_engine.data.base import Dataset, is_content, require_domains
-from datta_engine.data.images import FileDomain, Unreadable, is_image, open_image
+from datta_engine.data.images import FileDomain, is_image
+from datta_engine.data.reader import ImageReader
 from datta_engine.spec.settings import Settings
 
 Parts = tuple[str, ...]
@@ -23,7 +24,7 @@ _LAYOUTS = "<domain>/<class>/<image>, <class>/<image>, or images alone"
 
 def plain(name: str) -> str:
     """A name as it is compared: macOS decomposes accents, and people vary case and separators."""
-    return re.sub(r"[\s_]+", " ", _shown(name)).strip().lower()
+    return re.sub(r"[\s_]+", " ", shown(name)).strip().lower()
 
 
 def natural(name: str) -> list[str | int]:
@@ -31,16 +32,13 @@ def natural(name: str) -> list[str | int]:
     return [int(piece) if n % 2 else piece for n, piece in enumerate(re.split(r"(\d+)", plain(name)))]
 
 
-def _shown(name: str) -> str:
+def shown(name: str) -> str:
     """A file name need not be valid UTF-8, but the record must."""
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
 
 
 def open_folder(settings: Settings, progress: Progress) -> Dataset:
-    """Its classes are its folders' names until `class_maps.fit_folder` has seen the model.
-
-    Its side is that of the images if they are all one small square, and otherwise ImageNet's.
-    """
+    """List the folder. Its classes and its image size are provisional until `class_maps.fit_folder` has the model."""
     root = settings.data_dir
     if not root or not os.path.isdir(root):  # noqa: PTH112 (Path.is_dir raises on too long a name)
         cause = f"There is no folder {root}." if root else "--dataset folder needs --data-dir."
@@ -58,7 +56,7 @@ def open_folder(settings: Settings, progress: Progress) -> Dataset:
     require_domains(chosen, by_domain, str(root))
 
     folders = dict.fromkeys(parts[-2] for parts in images if labelled)
-    classes = sorted({plain(name): _shown(name) for name in reversed(folders)}.values())
+    classes = sorted({plain(name): shown(name) for name in reversed(folders)}.values())
     places = {plain(name): label for label, name in enumerate(classes)}
     label_of = {name: places[plain(name)] for name in folders}
     domains = {}
@@ -66,9 +64,8 @@ def open_folder(settings: Settings, progress: Progress) -> Dataset:
         _by_plain_name({parts[-2] for parts in by_domain[name] if labelled}, root / name if has_domains else root)
         labels = np.array([label_of[parts[-2]] if labelled else 0 for parts in by_domain[name]], np.int64)
         files = np.array([os.fsencode("/".join(parts)) for parts in by_domain[name]])
-        domains[name] = FileDomain(_shown(name), labels, root, files, 0)
-    side = _check_headers(list(domains.values()), progress)
-    return Dataset([domains[name] for name in chosen], classes, side, root, labelled, notices=(*map(_shown, notices),))
+        domains[name] = FileDomain(shown(name), labels, root, files, ImageReader.usual(224))
+    return Dataset([domains[name] for name in chosen], classes, 224, root, labelled, notices=(*map(shown, notices),))
 
 
 def _by_plain_name(names: Iterable[str], folder: Path) -> dict[str, str]:
@@ -120,22 +117,3 @@ def _images(root: Path, labelled: bool) -> tuple[list[Parts], list[str]]:
         )
     reasons = ("their endings are not those of images", others), ("they are in no subfolder", loose)
     return images, [f"Left out, since {why}: {some([*map('/'.join, files)], 3)}." for why, files in reasons if files]
-
-
-def _check_headers(domains: Sequence[FileDomain], progress: Progress) -> int:
-    """Name the unreadable images before the run rather than an hour into it. Returns the data set's side."""
-    sizes, faults = set[tuple[int, int]](), list[Unreadable]()
-    total = sum(len(domain.files) for domain in domains)
-    for done, path in enumerate(domain.path(index) for domain in domains for index in range(len(domain.files))):
-        if not done % 256:
-            progress("Checking images", done, total)
-        try:
-            with open_image(path) as image:
-                sizes |= {image.size} if len(sizes) < 2 else set()
-        except Unreadable as fault:
-            faults.append(fault)
-    if faults:
-        rest = f" The same goes for {some([str(fault.args[0]) for fault in faults[1:]], 20)}." if faults[1:] else ""
-        raise InputError(f"{faults[0]}{rest}")
-    width, height = sizes.pop()
-    return width if width == height <= 512 and not sizes else 224

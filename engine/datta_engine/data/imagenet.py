@@ -11,6 +11,7 @@ from datta_engine.core.progress import Progress
 from datta_engine.core.robustbench import imagenet_subset
 from datta_engine.data.base import Dataset, entries, find_root, require_domains
 from datta_engine.data.images import FileDomain, image_names
+from datta_engine.data.reader import ImageReader
 from datta_engine.spec.presets import CORRUPTIONS
 from datta_engine.spec.settings import Settings
 
@@ -76,7 +77,7 @@ def list_classes(name: str, folder: Path, labels: Mapping[str, int], expected: s
             classes += [labels[key]] * len(images)
     if not files:
         raise InputError(f"There are no images in {folder}/<class>/. Unpack it again, or leave it out of --domains.")
-    return FileDomain(name, np.array(classes, dtype=np.int64), folder, np.array(files), 224)
+    return FileDomain(name, np.array(classes, dtype=np.int64), folder, np.array(files), ImageReader.usual(224))
 
 
 def _keep(domain: FileDomain, subset: Collection[str]) -> None:

@@ -7,13 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from datta_engine.core.errors import InputError
+from datta_engine.core.preprocessing import Preprocessing
 from datta_engine.core.progress import Progress
 from datta_engine.data.base import Dataset, entries, find_root, require_domains
 from datta_engine.data.imagenet import imagenet_classes, list_classes
+from datta_engine.data.reader import ImageReader
 from datta_engine.spec.presets import DOMAINNET
 from datta_engine.spec.settings import Settings
 
 _TABLES = Path(__file__).with_name("tables")
+_AS_PUBLISHED = ImageReader(Preprocessing(224, 256, always=True), upright=False)
+"""For the published scores every image was resized, and none was turned upright."""
 _LONG_NAMES = {"imagenet-r": "imagenet-rendition", "imagenet-a": "imagenet-adversarial"}
 _MERGED = {
     "baseball": "baseball_bat",
@@ -60,7 +64,7 @@ def open_masked(settings: Settings) -> Dataset:
         raise InputError(f"{name} is one domain. Leave out --domains.")
     outputs, names = masked_outputs(name), imagenet_classes()[1]
     domain = list_classes(name, root, {wnid: label for label, wnid in enumerate(outputs)}, f"wnid of {name}")
-    domain.benchmark, mask = True, np.array([*outputs.values()])
+    domain.reader, mask = _AS_PUBLISHED, np.array([*outputs.values()])
     return Dataset([domain] * len(settings.domains), [names[place] for place in mask], 224, root, mask=mask)
 
 
@@ -86,6 +90,6 @@ def open_imagenet_d(settings: Settings, progress: Progress) -> Dataset:
     for done, name in enumerate(settings.domains):
         progress("Listing ImageNet-D", done, len(settings.domains))
         domains.append(list_classes(name, folders[name], labels, None))
-        domains[-1].benchmark = True
+        domains[-1].reader = _AS_PUBLISHED
     table = np.array([classes.index(class_of_wnid.get(wnid, OTHER)) for wnid in imagenet_classes()[0]])
     return Dataset(domains, classes, 224, root, class_of_output=table)

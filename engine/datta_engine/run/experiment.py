@@ -82,7 +82,9 @@ def prepare(settings: Settings, progress: Progress = no_progress, beside: Stream
         check_network(recipe.network, example, recipe.spec, notes)
 
         reads_source = need or (recipe.spec.targets and settings.source_data)
-        source = open_source(settings.source_data, settings, stream.side) if reads_source else None
+        source = None
+        if reads_source:
+            source = open_source(settings.source_data, settings, stream.side, model.preprocessing, notes, progress)
         layers = forward_order(recipe.network, example) if recipe.spec.targets else []
         if recipe.spec.targets:
             recipe.targets = find_targets(settings, model, source, layers, example, progress, notes)

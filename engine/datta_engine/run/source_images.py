@@ -34,6 +34,6 @@ def source_data(source: SourceImages, need: SourceNeed, stream: Stream, device: 
     chosen, labels = source.labelled(stream) if need == "labelled images" else (source.chosen, None)
 
     def read(indices: torch.Tensor) -> torch.Tensor:
-        return to_input(torch.from_numpy(source.domain.read(chosen[indices.numpy()])), device)
+        return to_input(torch.from_numpy(source.read(chosen[indices.numpy()])), device)
 
     return SourceData(len(chosen), read, None if labels is None else torch.from_numpy(labels))

@@ -39,7 +39,9 @@ def make_targets(settings: Settings, progress: Progress) -> tuple[Targets, Path]
     network = Network(model.network)
     check_network(network, example, DATTA, Notes())
     if folder:
-        targets, cached = measured_targets(open_source(folder, settings, side), model, example, progress)
+        targets, cached = measured_targets(
+            open_source(folder, settings, side, model.preprocessing), model, example, progress
+        )
         out = out or cached
     else:
         targets = derive_targets(forward_order(network, example))

@@ -16,7 +16,7 @@ ONLY_FOR = {
     "subset": ("imagenet-c",),
     "classes": ("folder", "input"),
     "labels": ("folder", "input"),
-    "image_size": ("folder", "input"),
+    **dict.fromkeys(("image_size", "crop_pct", "crop_mode", "interpolation", "pixel_range"), ("folder", "input")),
 }
 """The settings that only some data sets take."""
 CORRUPTED = ("demo", "cifar10-c", "cifar100-c", "imagenet-c")
@@ -67,6 +67,36 @@ class OwnImageSettings(Group):
     image_size: Count | None = Field(
         None, ge=1, le=4096, description="The side that images are cut to; the model's own if not given."
     )
+    crop_pct: Number | None = Field(
+        None,
+        ge=0.1,
+        le=2,
+        description="The share of the scaled image that is kept, as in timm; the model's if not given.",
+    )
+    crop_mode: Annotated[Literal["center", "squash", "border"] | None, Folded] = Field(
+        None, description="Scale an image's short side, both sides, or its long side with padding."
+    )
+    interpolation: Annotated[Literal["nearest", "bilinear", "bicubic", "box", "hamming", "lanczos"] | None, Folded] = (
+        Field(None, description="How images are scaled; as the model states, or bilinear, if not given.")
+    )
+    pixel_range: Annotated[tuple[Number, Number] | None, Metavar("LOW,HIGH")] = Field(
+        None, description="Black and white in images of over 8 bits, such as 0,4095; measured if not given."
+    )
+
+    @field_validator("pixel_range", mode="before")
+    @classmethod
+    def _split_range(cls, value: object) -> object:
+        ends = value.split(",") if isinstance(value, str) else value
+        if ends is not None and (not isinstance(ends, list | tuple) or len(ends) != 2):
+            raise ValueError("give the values of black and white, such as 0,4095")
+        return ends
+
+    @field_validator("pixel_range")
+    @classmethod
+    def _rising_range(cls, value: tuple[float, float] | None) -> tuple[float, float] | None:
+        if value and not 0 < value[1] - value[0] < 1e300:
+            raise ValueError("white should be above black, as in 0,4095")
+        return value
 
     @field_validator("classes", mode="before")
     @classmethod
