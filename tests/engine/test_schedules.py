@@ -41,7 +41,7 @@ def numbered(sizes, **flags):
         MemoryDomain(str(n), np.arange(size) % 3, np.stack([np.full(size, n), np.arange(size), np.arange(size) % 3], 1))
         for n, size in enumerate(sizes)
     ]
-    stream = Stream(Dataset(domains, ["a", "b", "c"], 1), resolve(flags))
+    stream = Batching(Dataset(domains, ["a", "b", "c"], 1), resolve(flags))
     seen = np.concatenate([part.domain.read(part.indices) for part in stream.parts])
     assert np.array_equal(seen[:, 2], np.concatenate([part.labels for part in stream.parts]))
     assert len(seen) == sum(plan.samples for plan in stream.plan)
