@@ -16,6 +16,7 @@ import torchvision
 from torch import nn
 
 from datta_engine import InputError, adapt
+from datta_engine.bench import steps
 from datta_engine.core.notes import Notes
 from datta_engine.fast.kernels import Backward, Forward, kernels_for
 from datta_engine.fast.layers import dense
@@ -41,9 +42,28 @@ def built(build, backend, device="cpu", **settings):
 
 
 @every_device
+def test_the_kernels_on_a_worked_case(device):
+    def image(*values):
+        return dense(torch.tensor(values, device=device).view(1, 1, 2, 2), torch.float32)
+
+    x, residual, grad, more = image(0, 1, 3, 4), image(1, -5, 0, 2), image(1, 1, 2, 3), image(9, 9, 0, -2)
+    y, grad_x, grad_residual, active = image(0, 0, 0, 0), image(0, 0, 0, 0), image(0, 0, 0, 0), dense(x, torch.uint8)
+    scale, shift, centre = torch.tensor([[2.0], [-3], [1]], device=device)
+    mean, var, offset, slope, total, moment = torch.tensor([0, 0, 10, 0.5, 0, 0], device=device).view(6, 1, 1)
+    kernels = kernels_for(torch.device(device))
+    kernels.launch(Forward(x, scale, shift, True, residual, y, active, mean, var))
+    assert (y.flatten().tolist(), mean.item(), var.item()) == ([0, 0, 3, 7], 2, 2.5)
+    kernels.launch(
+        Backward(x, scale, shift, centre, True, active, grad, more, offset, slope, grad_x, grad_residual, total, moment)
+    )
+    assert (grad_residual.flatten().tolist(), total.item(), moment.item()) == ([0, 0, 2, 1], 3, 7)
+    assert grad_x.flatten().tolist() == [10, 10.5, 15.5, 14]
+
+
+@every_device
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("shape", [(3, 5, 7, 3), (2, 48, 19, 17), (1, 16, 1, 1)])
-def test_the_kernels_agree_with_float64(device, dtype, shape):
+def test_the_kernels_agree_with_autograd_in_float64(device, dtype, shape):
     torch.manual_seed(0)
     x, residual, grad, more, y, grad_x, grad_residual = (dense(t, dtype) for t in torch.randn(7, *shape, device=device))
     active = dense(x, torch.uint8)
@@ -55,12 +75,19 @@ def test_the_kernels_agree_with_float64(device, dtype, shape):
         Backward(x, scale, shift, centre, True, active, grad, more, offset, slope, grad_x, grad_residual, total, moment)
     )
 
-    a, b, middle, u, v = (values.double()[..., None, None] for values in (scale, shift, centre, offset, slope))
-    out = (a * x + b + residual).relu()
-    g = (grad.double() + more) * (out > 0)
-    torch.testing.assert_close([y, grad_residual, grad_x], [t.to(dtype) for t in (out, g, a * g + u + v * x)])
-    sums = x.double().mean((2, 3)), x.double().var((2, 3), correction=0), g.sum((2, 3)), (g * (x - middle)).sum((2, 3))
-    torch.testing.assert_close([mean, var, total, moment], [t.float() for t in sums], atol=1e-4, rtol=1e-4)
+    # The same layer as PyTorch's BatchNorm. Each image's channels count as channels of their own, so that the
+    # gradients by the bias and the weight come out for each image, as `total` and `moment` do.
+    weight, bias, running_mean = (t.double().repeat(len(x)) for t in (scale, shift + scale.double() * centre, centre))
+    leaves = inputs, skipped, bias, weight = [t.double().requires_grad_() for t in (x, residual, bias, weight)]
+    running_var = torch.full_like(running_mean, 0.5)
+    normalized = F.batch_norm(inputs.flatten(0, 1)[None], running_mean, running_var, weight, bias, eps=0.5)
+    out = F.relu(normalized.reshape(shape) + skipped)
+    # `offset` and `slope` carry the gradient of a loss on each image's first two moments.
+    on_moments = (offset * inputs.sum((2, 3)) + slope * inputs.square().sum((2, 3)) / 2).sum()
+    gradients = torch.autograd.grad([out, out, on_moments], leaves, [grad.double(), more.double(), None])
+    torch.testing.assert_close([y, grad_x, grad_residual], [t.to(dtype) for t in (out, *gradients[:2])])
+    sums = *torch.var_mean(inputs, (2, 3), correction=0), *(t.view_as(total) for t in gradients[2:])
+    torch.testing.assert_close([var, mean, total, moment], [t.float() for t in sums], atol=1e-4, rtol=1e-4)
 
 
 @every_device
@@ -132,9 +159,9 @@ def test_logits_outlive_a_graphs_next_replay(method, monkeypatch):
         return result and result._replace(logits=output.copy_(result.logits))
 
     monkeypatch.setattr(fast.graphs, "run", replay)
-    steps = [fast.step(images(6, 32, seed)) for seed in range(2)]
-    assert steps[1].logits.equal(output)
-    assert not steps[0].logits.equal(output)
+    first, second = (fast.step(images(6, 32, seed)) for seed in range(2))
+    assert second.logits.equal(output)
+    assert not first.logits.equal(output)
 
 
 @every_device
@@ -217,13 +244,16 @@ def test_workers_deliver_the_batches_in_order(device):
 
 
 @every_device
-def test_bench_reports_ratios_of_its_own_figures(device):
+def test_bench_reports_the_ratios_of_what_it_measures(device, monkeypatch):
+    monkeypatch.setitem(steps.MODELS, "resnet-20", (tiny_net, 32))
     arguments = "bench", "--model", "resnet-20", "--batch-size", 8, "--seconds", 0.01, "--device", device
-    (result,) = json.loads(cli(*arguments, "--json").stdout)["results"]
-    assert result["speedup"] == pytest.approx(result["reference"]["step_ms"] / result["fast"]["step_ms"])
-    assert result["times_floor"] == pytest.approx(result["fast"]["step_ms"] / result["floor_ms"])
-    assert result["memory_share"] == pytest.approx(result["fast"]["peak_mb"] / result["reference"]["peak_mb"])
     assert "resnet-20 ×8" in cli(*arguments).stdout
+    peaks = iter([2e6, 5e6])  # of the fast backend, then of the reference
+    monkeypatch.setattr(steps, "_peak_bytes", lambda work, device: (work(), next(peaks)))
+    monkeypatch.setattr(steps, "in_turns", lambda *_: {"reference": 0.08, "fast": 0.02, "floor": 0.016})
+    (result,) = json.loads(cli(*arguments, "--json").stdout)["results"]
+    assert [result[name] for name in ("speedup", "times_floor", "memory_share")] == pytest.approx([4, 1.25, 0.4])
+    assert [result["fast"][name] for name in ("step_ms", "images_per_second", "peak_mb")] == pytest.approx([20, 400, 2])
     assert "bench has no model" in refusal("bench", "--model", "vgg")
 
 
@@ -231,7 +261,7 @@ def test_the_triton_kernels_pass_in_tritons_interpreter():
     """This checks their arithmetic and indexing on a machine that has no GPU."""
     pytest.importorskip("triton")
     Path("on_triton.py").write_text("from datta_engine.fast import cpu, gpu\ncpu.CpuKernels = gpu.GpuKernels\n")
-    chosen = "kernels_agree or large_mean or (follows_the_reference and (datta or tent))"
+    chosen = "worked_case or kernels_agree or large_mean or (follows_the_reference and (datta or tent))"
     command = [sys.executable, "-m", "pytest", "-p", "on_triton", "-m", "not cuda", "-k", chosen, __file__]
     done = subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": "1"}, capture_output=True, text=True)
-    assert "9 passed" in done.stdout, done.stdout
+    assert "10 passed" in done.stdout, done.stdout

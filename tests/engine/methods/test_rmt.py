@@ -6,9 +6,7 @@ import torch.nn.functional as F
 
 from datta_engine import InputError, adapt
 from datta_engine.methods.rmt import RMT, RampedTrainer, contrastive_loss
-from datta_engine.nn.augment import augment
 from datta_engine.nn.context import Context, SourceData
-from datta_engine.nn.losses import symmetric_cross_entropy
 from datta_engine.spec.settings import MethodSettings
 from helpers import images, tiny_net
 
@@ -34,19 +32,12 @@ def test_prototypes_are_class_means_on_batch_statistics():
     torch.testing.assert_close(rmt().prototypes, features.view(4, 3, -1).mean(0))
 
 
-@torch.no_grad()
-def test_a_step_sums_three_losses_and_reports_both_networks():
-    method, batch = rmt(rmt_warmup=24, rmt_replay=0.5, seed=4), images()
-    view, target = augment(batch, torch.Generator().manual_seed(4)), method.teacher(batch)
-    features, view_features, logits = method.model[:-1](batch), method.model[:-1](view), method.model(batch)
-    nearest = F.cosine_similarity(features[:, None], method.prototypes, 2).argmax(1)
-    contrast = contrastive_loss(method.projector(torch.stack([method.prototypes[nearest], features, view_features])))
-    following = sum(symmetric_cross_entropy(method.model(each), target).mean() for each in (batch, view)) / 2
-    replay, projection = F.cross_entropy(method.model(SOURCE), LABELS), method.projector[0].weight.clone()
-    step = method.step(batch)
-    torch.testing.assert_close(step.logits, logits + target)
-    expected = {"loss": following + contrast + replay / 2, "contrastive_loss": contrast, "replay_loss": replay}
-    assert [step.signals[name] for name in expected] == pytest.approx([*map(float, expected.values())], rel=1e-5)
+def test_a_step_reports_its_parts_and_trains_the_projector():
+    """test_authors_roid_rmt.py compares the whole loss and the logits with the authors' code."""
+    method = rmt()
+    projection, signals = method.projector[0].weight.clone(), method.step(images()).signals
+    assert signals["replay_loss"] == pytest.approx(F.cross_entropy(tiny_net(3).train()(SOURCE), LABELS).item())
+    assert 0 < signals["contrastive_loss"] < signals["loss"] - signals["replay_loss"]
     assert not torch.equal(method.projector[0].weight, projection)
 
 
