@@ -13,7 +13,7 @@ from datta_engine.bench.steps import MODELS, measure_steps
 from datta_engine.core.devices import check_precision, choose_device, device_name
 from datta_engine.core.errors import InputError
 from datta_engine.spec.settings import Settings, validate
-from datta_tui.headless import plain_console
+from datta_tui.consoles import plain_console
 
 _CASES: dict[str, dict[str, tuple[int, ...]]] = {
     "cpu": {"resnet-20": (40, 64), "resnet-50": (16,)},

@@ -5,7 +5,7 @@ import sys
 import warnings
 from importlib import metadata
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -19,6 +19,10 @@ from datta_tui.methods import methods
 from datta_tui.options import ExperimentCommand, Request, takes_experiment
 from datta_tui.sweep import sweep
 
+if TYPE_CHECKING:
+    from datta_engine.run.session import Session
+    from datta_engine.spec.settings import Settings
+
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
@@ -29,6 +33,16 @@ app = typer.Typer(
 Paused = Annotated[bool, typer.Option("--paused", help="Wait before the first batch.")]
 Resume = Annotated[
     Path | None, typer.Option("--resume", metavar="RUN_DIR", help="Continue a run that was stopped or killed.")
+]
+Against = Annotated[
+    str | None, typer.Option("--against", metavar="METHOD", help="Run a second method on the same batches.")
+]
+SaveModel = Annotated[
+    Path | None,
+    typer.Option("--save-model", metavar="FILE", help="At the end, write the adapted weights: .pt or .safetensors."),
+]
+FailOnHarm = Annotated[
+    bool, typer.Option("--fail-on-harm", help="Exit with status 1 if adapting is judged harmful. Implies --estimate.")
 ]
 Light = Annotated[bool, typer.Option("--light", help="Start in the light theme.")]
 NoBraille = Annotated[bool, typer.Option("--no-braille", help="Draw with blocks, for fonts that lack braille.")]
@@ -53,30 +67,47 @@ def _need_terminal(remedy: str) -> None:
         raise InputError(f"The dashboard needs a terminal. {remedy}")
 
 
+def _open(
+    request: Request, resume: Path | None, against: str | None, save_model: Path | None, fail_on_harm: bool
+) -> "tuple[Session, Settings | None]":
+    """Return the session of `run` or `watch`, and the settings of its rival, if it has one."""
+    from datta_engine.run.saving import ModelFile
+    from datta_engine.spec.config import rival_settings
+
+    if resume and against:
+        raise InputError("--resume continues one run. Leave out --against, and resume RUN_DIR/against by itself.")
+    if fail_on_harm and not request.flags.setdefault("estimate", True):
+        raise InputError("--fail-on-harm needs the estimate. Leave out --no-estimate.")
+    session = request.session(resume)
+    if save_model:
+        if session.tally.end:
+            raise InputError("A completed run keeps no state for --save-model. Run it again with that flag.")
+        session.model_file = ModelFile(save_model, session.settings)
+    return session, None if against is None else rival_settings(session.settings, against)
+
+
 @app.command(cls=ExperimentCommand)
 @takes_experiment
 def watch(
     request: Request,
     resume: Resume = None,
     paused: Paused = False,
-    against: Annotated[
-        str | None, typer.Option("--against", metavar="METHOD", help="Run a second method on the same batches.")
-    ] = None,
+    against: Against = None,
+    save_model: SaveModel = None,
+    fail_on_harm: FailOnHarm = False,
     light: Light = False,
     no_braille: NoBraille = False,
 ) -> None:
     """Run an experiment in the live dashboard. With no options this is the demo, which needs no download or GPU."""
     with reporting():
-        from datta_engine.spec.config import rival_settings
+        from datta_tui.gates import Gates
 
-        if resume and against:
-            raise InputError("--resume continues one run. Leave out --against, and resume RUN_DIR/against by itself.")
-        session = request.session(resume)
-        rival = None if against is None else rival_settings(session.settings, against)
+        session, rival = _open(request, resume, against, save_model, fail_on_harm)
         _need_terminal("In a pipe, a script or CI, use `datta-tui run` with the same options.")
         from datta_tui.dashboard.launch import watch
 
-        raise typer.Exit(watch(session, rival, paused, light, not no_braille))
+        status = watch(session, rival, paused, light, not no_braille)
+        raise typer.Exit(status or Gates(fail_on_harm=fail_on_harm).status(session.tally))
 
 
 @app.command(cls=ExperimentCommand)
@@ -84,6 +115,9 @@ def watch(
 def run(
     request: Request,
     resume: Resume = None,
+    against: Against = None,
+    save_model: SaveModel = None,
+    fail_on_harm: FailOnHarm = False,
     fail_above: Annotated[
         float | None,
         typer.Option("--fail-above", metavar="PERCENT", help="Exit with status 1 if the mean error is above this."),
@@ -92,11 +126,11 @@ def run(
 ) -> None:
     """Run an experiment without the dashboard, for logs, scripts and CI."""
     with reporting():
-        if fail_above is not None and not 0 <= fail_above <= 100:
-            raise InputError(f"--fail-above cannot be {fail_above}: give an error rate from 0 to 100, in percent.")
+        from datta_tui.gates import Gates
         from datta_tui.headless import run_headless
 
-        raise typer.Exit(run_headless(request.session(resume), fail_above, as_json))
+        gates = Gates(fail_above, fail_on_harm)
+        raise typer.Exit(run_headless(*_open(request, resume, against, save_model, fail_on_harm), gates, as_json))
 
 
 @app.command()

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
@@ -63,10 +63,19 @@ def until_pipe_closes() -> Iterator[None]:
 
 
 @contextmanager
-def signals_interrupt() -> Iterator[None]:
-    """Treat a scheduler's SIGTERM and a closed terminal as Ctrl-C. One that is ignored, as under nohup, stays so."""
-    watched = [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
-    before = {number: signal.signal(number, signal.default_int_handler) for number in watched}
+def signals_interrupt(stop_gently: Callable[[], bool] = lambda: False) -> Iterator[None]:
+    """Treat a scheduler's SIGTERM and a closed terminal as Ctrl-C. One that is ignored, as under nohup, stays so.
+
+    A signal raises `KeyboardInterrupt`, unless `stop_gently` returns True to say that the work will end by itself.
+    """
+    pid = os.getpid()
+
+    def handle(*_: object) -> None:
+        if os.getpid() != pid or not stop_gently():  # a loader's worker inherits this handler
+            raise KeyboardInterrupt
+
+    watched = [number for number in (signal.SIGINT, *STOP_SIGNALS) if signal.getsignal(number) != signal.SIG_IGN]
+    before = {number: signal.signal(number, handle) for number in watched}
     try:
         yield
     finally:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from datta_engine.core.errors import InputError
+from datta_engine.core.errors import InputError, either
 from datta_engine.spec.declaration import MethodSpec
 from datta_engine.spec.fields import flag
 from datta_engine.spec.registry import METHODS, UNDECLARED, exact_method, plugins, short_name
@@ -78,7 +78,7 @@ def _needs(spec: MethodSpec) -> str:
 
 
 def _backbones(spec: MethodSpec) -> str:
-    models = "any model" if spec.norms_optional or not spec.norms else f"models with {' or '.join(spec.norms)}"
+    models = "any model" if spec.norms_optional or not spec.norms else f"models with {either(spec.norms)}"
     return spec.backbones or models + (" whose last layer is linear" if spec.features else "")
 
 
@@ -86,7 +86,7 @@ def _show(methods: list[dict[str, Any]], in_full: bool) -> None:
     from rich.table import Table
     from rich.text import Text
 
-    from datta_tui.headless import plain_console
+    from datta_tui.consoles import plain_console
 
     console = plain_console(sys.stdout)
     for facts in methods:
@@ -99,7 +99,7 @@ def _show(methods: list[dict[str, Any]], in_full: bool) -> None:
         else:
             lines.append(("settings", " ".join(each["flag"] for each in settings)))
         table = Table.grid(padding=(0, 0, 0, 2), pad_edge=True)
-        table.add_column(style="dim", min_width=8)
+        table.add_column(style="dim", min_width=10)
         for heading, text in lines:
             if text:
                 table.add_row(Text(printable(heading)), Text(printable(text)))

@@ -16,8 +16,8 @@ from datta_engine.sweep.grid import Sweep
 from datta_engine.sweep.local import run_locally, visible_gpus
 from datta_engine.sweep.resources import Resources
 from datta_engine.sweep.status import Follower, Status
+from datta_tui.consoles import plain_console
 from datta_tui.exits import FAILED, say
-from datta_tui.headless import plain_console
 from datta_tui.sets.meter import line, meter
 from datta_tui.text import plural, printable
 

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Any
 
 from datta_engine.spec.registry import short_name
@@ -26,6 +27,7 @@ def _stand_in(character: str) -> str:
 
 def as_cell(text: str) -> str:
     """Return text that a spreadsheet will not take for a formula."""
+    text = text.replace("\r", "\n")  # the csv module would not quote it, and it would split the row
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
@@ -43,20 +45,25 @@ def plural(count: int, one: str, many: str = "") -> str:
 
 
 def headline(config: Mapping[str, Any]) -> str:
-    """An experiment in a few words, from its settings."""
+    """Return an experiment in a few words, from its settings."""
     order = f"dirichlet {config.get('delta')}" if config.get("order") == "dirichlet" else config.get("order")
     setting = "continual" if config.get("continual") else "single-domain"
     method = short_name(config.get("method"))
     size = f"batch {config.get('batch_size')}"
+    if config.get("dataset") == "input":
+        source = config.get("input") or "a loop in Python"
+        name = source if "://" in str(source) else PurePath(str(source)).name
+        return ", ".join([f"{method} on {name}", setting, *additions(config), size])
     return ", ".join([f"{method} on {config.get('dataset')}", setting, *additions(config), str(order), size])
 
 
 def additions(config: Mapping[str, Any]) -> list[str]:
-    """What has been switched on that is not in the paper."""
+    """Return what has been switched on that is not in the paper."""
     words = {
         "detector": ("paper", "{} detector"),
         "sensitivity": (1, "sensitivity {}"),
         "label_filter": (False, "label filter"),
+        "guard": (False, "guard"),
         "schedule": ("abrupt", "{}"),
         "rounds": (1, "{} rounds"),
     }

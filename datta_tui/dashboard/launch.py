@@ -42,7 +42,7 @@ def _show(feed: Feed, viewport: Viewport, light: bool, braille: bool) -> int:
 
 
 def watch(session: Session, rival: Settings | None, paused: bool, light: bool, braille: bool) -> int:
-    from datta_tui.headless import offer_resume, print_result
+    from datta_tui.results import offer_resume, print_result
 
     feed = LiveFeed(session, rival, paused)
     if os.name == "posix":  # started later, it would inherit Textual's stand-in for stderr, and fail

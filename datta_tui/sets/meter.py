@@ -8,7 +8,7 @@ from time import monotonic
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from datta_engine.core import progress as engine
-from datta_tui.headless import plain_console
+from datta_tui.consoles import plain_console
 from datta_tui.text import printable
 
 _HEARTBEAT_SECONDS = 30

@@ -24,6 +24,11 @@ def some(names: Sequence[str], limit: int = 5) -> str:
     return ", ".join(names[:limit]) + (f" and {rest} more" if rest > 0 else "")
 
 
+def either(names: Sequence[str]) -> str:
+    """Return `A, B or C`."""
+    return " or ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+
+
 def describe(error: BaseException) -> str:
     """Return an exception's type, the first line of its text, and the last line of the user's code that it passed."""
     first_line = str(error).strip().partition("\n")[0]

@@ -1,7 +1,6 @@
 """`--save-model`: writes the adapted model's weights, in a form that the original architecture loads."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +21,7 @@ class ModelFile:
     def __init__(self, path: Path, settings: Settings) -> None:
         self.path = path = absolute(path)
         self.written = False
+        self.warnings: list[str] = []
         check_writable(path, "--save-model")
         if path == settings.out or (path.parent == settings.out and path.name in FILES):
             raise InputError(f"{path} is part of the run's record. Choose another --save-model, such as adapted.pt.")
@@ -38,7 +38,7 @@ class ModelFile:
         except InputError as error:
             raise InputError(f"--save-model cannot be used. {error}") from None
 
-    def write(self, experiment: "Experiment", warn: Callable[[str], None]) -> None:
+    def write(self, experiment: "Experiment") -> None:
         """Write the model as it is now. Call this between two batches."""
         import safetensors.torch
         import torch
@@ -46,7 +46,7 @@ class ModelFile:
         from datta_engine.models.loaded import unwrap
         from datta_engine.run.plain_model import plain_model
 
-        tensors = unwrap(plain_model(experiment.pipeline, warn)).cpu().state_dict()
+        tensors = unwrap(plain_model(experiment.pipeline, self.warnings.append)).cpu().state_dict()
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(self.path) as file:
             if self.path.suffix.lower() == ".safetensors":  # which refuses tied and strided tensors

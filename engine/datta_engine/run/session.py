@@ -13,6 +13,7 @@ from datta_engine.core.progress import Progress, no_progress
 from datta_engine.record.events import Batch, End, Event, Pace, Start, Steer
 from datta_engine.record.reader import RecordReader
 from datta_engine.record.writer import Inputs, Recorder
+from datta_engine.run.saving import ModelFile
 from datta_engine.run.stopped import StoppedRun, code_files
 from datta_engine.spec.addresses import HIDDEN, Url
 from datta_engine.spec.registry import short_name, stored_form
@@ -48,6 +49,8 @@ class Session:
         """What the user should be told before anything is loaded."""
         self.experiment: Experiment | None = None
         """What has been loaded, once the run has begun."""
+        self.model_file: ModelFile | None = None
+        """Where the adapted model goes when the run completes, or is stopped between two batches."""
         self._stopped, self._beside = stopped, beside
         self._checkpoints: Checkpoints | None = None
         self._runner: Iterator[Event] = iter(())
@@ -98,6 +101,8 @@ class Session:
             with closing(experiment.stream):
                 if check:
                     check(experiment.start)
+                if self.model_file:
+                    self.model_file.check(experiment)
                 progress("Checking the data", 0, None)
                 if not self._begin(experiment):
                     return
@@ -201,6 +206,8 @@ class Session:
             case End(status="interrupted"):
                 with suppress(OSError):  # on a full disk, the last checkpoint still holds
                     self.save()
+        if isinstance(event, End) and self.model_file and self.experiment and self.tally.batches:
+            self.model_file.write(self.experiment)  # before the end is recorded, so that a failure can be resumed
         return self._write(event)
 
     def _begin(self, experiment: "Experiment") -> bool:
