@@ -49,6 +49,25 @@ class FastMethod(Method):
         step.logits = step.logits.clone()  # the next replay of any graph overwrites them
         return step
 
+    def predict_only(self, images: Tensor) -> Tensor | None:
+        return self.infer(images)
+
+    def infer(self, images: Tensor) -> Tensor:
+        """Predict with the normalization and the weights as they are."""
+        self.state.tables = None
+        return self.forward(images)
+
+    def infer_by_batch(self, images: Tensor) -> Tensor:
+        """Predict with the batch's own statistics."""
+        with self.state.borrowed():
+            self.state.begin(len(images), source_share=0)
+            return self.forward(images)
+
+    def predict_unadapted(self, images: Tensor) -> Tensor:
+        with self.state.borrowed():
+            self.state.unadapt()
+            return self.infer(images)
+
     def reset(self) -> None:
         self.state.reset()
 
@@ -85,6 +104,9 @@ class FastTTBN(FastMethod):
         self.state.begin(len(images), source_share=0)
         return Readback.of(self.forward(images))
 
+    def predict_only(self, images: Tensor) -> Tensor:
+        return self.infer_by_batch(images)
+
 
 class FastTent(FastMethod):
     def compute(self, images: Tensor) -> Readback:
@@ -100,6 +122,9 @@ class FastTent(FastMethod):
         step.can_learn_from("em_loss")
         return step
 
+    def predict_only(self, images: Tensor) -> Tensor:
+        return self.infer_by_batch(images)
+
 
 class FastDATTA(FastMethod, DATTA):
     """The DA loss is a function of the tables of moments, so its gradient is written out here, for all layers at once.
@@ -109,7 +134,7 @@ class FastDATTA(FastMethod, DATTA):
     """
 
     saved = {"state": "state", "detector": "detector", "fresh": "fresh"}
-    adapt, reset = DATTA.adapt, DATTA.reset
+    adapt, predict_only, reset = DATTA.adapt, DATTA.predict_only, DATTA.reset
 
     def configure_layers(self) -> None:
         assert self.targets

@@ -1,6 +1,7 @@
 """All normalization layers' numbers side by side, so that one operation serves every layer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import torch
@@ -106,6 +107,23 @@ class FlatState(Stateful):
             nesterov = self._settings.optimizer == "sgd"
             sgd([self.parameters], [gradient], [first], momentum=0.9, dampening=0, nesterov=nesterov, **common)  # type: ignore[arg-type]
         self.refresh()
+
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """Put the normalization back afterwards, for a pass that must leave no trace."""
+        vectors = self.centre, self.inverse_std, self.scale, self.shift
+        before = torch.stack(vectors)
+        try:
+            yield
+        finally:
+            for vector, values in zip(vectors, before, strict=True):
+                vector.copy_(values)
+
+    def unadapt(self) -> None:
+        """While `borrowed`, make the layers normalize as the source model's do."""
+        gamma, beta = self._initial
+        torch.mul(gamma, (self.source_var + self.eps).rsqrt(), out=self.scale)
+        torch.addcmul(beta, self.scale, self.source_mean, value=-1, out=self.shift)
 
     def set_state(self, state: State, device: torch.device) -> None:
         for name, attribute in self.saved.items():

@@ -83,6 +83,18 @@ class Method(Stateful, ABC):
     def adapt(self, images: Tensor) -> Step:
         """Predict a batch, then learn from it."""
 
+    def predict_only(self, images: Tensor) -> Tensor | None:
+        """Return the logits that `adapt` would give, and change no state. `--estimate` calls this without gradients.
+
+        It is a shortcut for the engine's own methods, and counts only in the class that defines `adapt` or a subclass.
+        With None, the estimate takes a whole step and then puts the state back.
+        """
+        return None
+
+    def predict_unadapted(self, images: Tensor) -> Tensor | None:
+        """Return the unadapted model's logits, if the backend has a faster way to them than the plain model."""
+        return None
+
     def reset(self) -> None:
         """Return to the state before the first batch, by configuring a fresh copy of the model."""
         self.model = clone(self.model if self._prepared is None else self._prepared)

@@ -51,6 +51,9 @@ class DATTA(Method):
             self.update()
         return step
 
+    def predict_only(self, images: Tensor) -> Tensor | None:
+        return None if self.fresh else self.infer(images)
+
     def reset(self) -> None:
         self.restore()
         self.detector.clear()
@@ -81,6 +84,12 @@ class DATTA(Method):
         da_loss, em_loss = layer_losses.sum(), confident_entropy(logits, self.settings.theta)
         self.trainer.backward(da_loss + em_loss)
         return Step.of(logits, da_loss=da_loss, em_loss=em_loss, layer_losses=layer_losses)
+
+    def infer(self, images: Tensor) -> Tensor:
+        """Predict with the normalization and the weights as they are."""
+        logits = self.forward(images)
+        self._moments.clear()
+        return logits
 
     def update(self) -> None:
         self.trainer.update()

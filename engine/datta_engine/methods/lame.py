@@ -34,6 +34,9 @@ class LAME(Method):
         changed = outputs.argmax(1) != logits.argmax(1)
         return Step.of(outputs, changed_share=changed.float().mean(), bandwidth=bandwidth, rounds=rounds)
 
+    def predict_only(self, images: Tensor) -> Tensor:
+        return self.adapt(images).logits
+
     def reset(self) -> None:
         """It keeps no state."""
 

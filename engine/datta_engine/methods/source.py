@@ -10,5 +10,8 @@ class Source(Method):
     def adapt(self, images: Tensor) -> Step:
         return Step.of(self.forward(images))
 
+    def predict_only(self, images: Tensor) -> Tensor:
+        return self.forward(images)
+
     def reset(self) -> None:
         """It keeps no state."""

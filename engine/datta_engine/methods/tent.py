@@ -24,5 +24,8 @@ class Tent(Method):
             self.trainer.update()
         return step
 
+    def predict_only(self, images: Tensor) -> Tensor:
+        return self.forward(images)
+
     def reset(self) -> None:
         self.trainer.reset()

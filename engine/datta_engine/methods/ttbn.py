@@ -13,5 +13,8 @@ class TTBN(Method):
     def adapt(self, images: Tensor) -> Step:
         return Step.of(self.forward(images))
 
+    def predict_only(self, images: Tensor) -> Tensor:
+        return self.forward(images)
+
     def reset(self) -> None:
         """It keeps no state."""
