@@ -11,12 +11,14 @@ from typer.testing import CliRunner
 
 from datta_engine.run.session import Session
 from datta_engine.spec.config import resolve
+from datta_engine.spec.registry import METHODS
 from datta_tui.cli import app
 
 SHORT = ["--domains", "fog,snow", "--samples", "80", "--device", "cpu"]
 """Four batches of the demo."""
 BUSY = {"lr": 0.01, "batch_size": 8, "memory_size": 8, "entropy_margin": 1, "eata_similarity": 2, "theta": 0}
 BUSY |= {"memo_views": 3, "cotta_views": 2, "rmt_warmup": 16, "teacher_momentum": 0.9}
+BUSY |= {"deyo_margin": 1, "deyo_drop": -1, "tribe_margin": 1, "foa_population": 3}
 """Settings with which each method learns from a few random images, and quickly."""
 
 
@@ -57,6 +59,21 @@ def tiny_net(classes=10, *middle):
     return randomized(nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(6, classes)))
 
 
+def tiny_vit(classes=10):
+    """A ViT of two blocks, for images of any size."""
+    from torchvision.models import VisionTransformer
+
+    torch.manual_seed(0)
+    vit = VisionTransformer(8, 4, 2, 2, 8, 8, num_classes=classes)
+    nn.init.normal_(vit.heads.head.weight)
+    return nn.Sequential(nn.AdaptiveAvgPool2d(8), vit).eval()
+
+
+def net_for(method):
+    """The builder of a tiny network that the method takes."""
+    return tiny_vit if [*METHODS[method].norms] == ["LayerNorm"] else tiny_net
+
+
 def with_hook(hook):
     """A network that first calls `hook` with the size of each batch."""
     network = tiny_net()
@@ -83,8 +100,12 @@ def model_file(classes=10, body=None, name="net.py"):
     """Write a user's model file, and return the --model that names it."""
     body = body or f"return tiny_net({classes})"
     header = f"import sys\nsys.path.append({str(Path(__file__).parent)!r})\nimport torch\nfrom torch import nn\n"
-    Path(name).write_text(f"{header}from helpers import tiny_net, with_hook\n\ndef build():\n    {body}\n")
+    Path(name).write_text(f"{header}from helpers import tiny_net, tiny_vit, with_hook\n\ndef build():\n    {body}\n")
     return f"{Path(name).absolute()}:build"
+
+
+def model_file_for(method):
+    return model_file(body=f"return {net_for(method).__name__}()")
 
 
 def own_method():

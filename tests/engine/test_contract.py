@@ -11,7 +11,7 @@ from torch import nn
 from datta_engine import InputError, adapt
 from datta_engine.spec.registry import METHODS
 from datta_engine.spec.settings import MethodSettings
-from helpers import BUSY, batches, cifar_folder, images, model_file, refusal, run, save_image, tiny_net
+from helpers import BUSY, batches, cifar_folder, images, model_file_for, net_for, refusal, run, save_image
 
 pytestmark = pytest.mark.parametrize("method", METHODS)
 STATIC = "source", "ttbn", "lame", "memo"
@@ -19,7 +19,7 @@ STATIC = "source", "ttbn", "lame", "memo"
 
 def adapter(method, model=None, side=16, **settings):
     source = [(images(20, side, seed=9), torch.arange(20) % 10)]
-    return adapt(tiny_net() if model is None else model, method, source_data=source, **BUSY | settings)
+    return adapt(net_for(method)() if model is None else model, method, source_data=source, **BUSY | settings)
 
 
 def played(adapter, seeds=(0, 1, 2)):
@@ -27,7 +27,7 @@ def played(adapter, seeds=(0, 1, 2)):
 
 
 def test_seeded_runs_repeat_whatever_else_draws_numbers(method):
-    first, model = played(adapter(method)), tiny_net()
+    first, model = played(adapter(method)), net_for(method)()
     torch.manual_seed(1)
     np.random.seed(1)
     assert torch.equal(played(adapter(method, model)), first)
@@ -42,7 +42,7 @@ def test_a_reset_restores_the_start(method):
 
 
 def test_the_users_model_and_images_are_untouched(method):
-    model, batch = nn.Sequential(nn.ReLU(inplace=True), tiny_net()).train(), images() - 0.1
+    model, batch = nn.Sequential(nn.ReLU(inplace=True), net_for(method)()).train(), images() - 0.1
     before, state = copy.deepcopy(model), torch.get_rng_state()
     adapter(method, model)(batch)
     torch.testing.assert_close(model.state_dict(), before.state_dict(), rtol=0, atol=0)
@@ -59,7 +59,7 @@ def test_labels_are_never_seen(method, continual):
         save_image(f"clean/{seed % 10}/{seed}.png", seed, (32, 32))
     flags = {"dataset": "cifar10-c", "data_dir": root, "domains": "fog,snow", "order": "given", "source_data": "clean"}
     for out in "ab":
-        run(**flags, **BUSY, model=model_file(), method=method, continual=continual, out=out)
+        run(**flags, **BUSY, model=model_file_for(method), method=method, continual=continual, out=out)
         np.save(root / "labels.npy", np.zeros(60, np.uint8))
     assert batches("a") != batches("b")
     assert [batch | {"labels": 0} for batch in batches("a")] == [batch | {"labels": 0} for batch in batches("b")]
@@ -95,6 +95,6 @@ def test_it_asks_for_source_images_before_the_run_or_needs_none(method):
     if need := METHODS[method].source_need(MethodSettings()):
         assert f"needs clean {need}" in refusal("run", "--dataset", "cifar10-c", "--method", method)
         with pytest.raises(InputError, match="Give source_data"):
-            adapt(tiny_net(), method)
+            adapt(net_for(method)(), method)
     else:
-        assert adapt(tiny_net(), method, **BUSY)(images()).shape == (8, 10)
+        assert adapt(net_for(method)(), method, **BUSY)(images()).shape == (8, 10)

@@ -17,7 +17,19 @@ from datta_engine.record.events import Batch
 from datta_engine.run.session import Session
 from datta_engine.spec.config import resolve
 from datta_engine.spec.registry import METHODS
-from helpers import BUSY, batches, cifar_folder, cli, model_file, own_method, read_json, refusal, run, save_image
+from helpers import (
+    BUSY,
+    batches,
+    cifar_folder,
+    cli,
+    model_file,
+    model_file_for,
+    own_method,
+    read_json,
+    refusal,
+    run,
+    save_image,
+)
 
 SMALL = {"domains": "fog,snow", "samples": 40, "device": "cpu"}
 
@@ -73,7 +85,7 @@ def small():
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_goes_on_exactly(small, method):
-    assert_resumes(small | {"method": method}, [2, 7])  # the second is after a reset
+    assert_resumes(small | {"method": method, "model": model_file_for(method)}, [2, 7])  # the second is after a reset
 
 
 @pytest.mark.parametrize(

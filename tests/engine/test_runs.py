@@ -13,14 +13,15 @@ from datta_engine.record.tally import Tally
 from datta_engine.run.session import Session
 from datta_engine.spec.config import resolve
 from datta_engine.spec.registry import METHODS
-from helpers import batches, read_json, run
+from helpers import batches, model_file_for, net_for, read_json, run, tiny_net
 
 TWO = {"domains": "fog,snow", "samples": 81}
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_record_agrees_with_itself(method):
-    run(**TWO, method=method, out="r", memo_views=2, cotta_views=2, rmt_warmup=80, source_samples=200)
+    model = {} if net_for(method) is tiny_net else {"model": model_file_for(method), "foa_population": 3}
+    run(**TWO, **model, method=method, out="r", memo_views=2, cotta_views=2, rmt_warmup=80, source_samples=200)
     events, summary, config = batches("r"), read_json("r/summary.json"), read_json("r/config.json")
     assert [(event["index"], event["domain"], len(event["labels"])) for event in events] == [
         (index, domain, size)

@@ -1,9 +1,9 @@
 """ROID (Marsden et al., "Universal Test-time Adaptation through Weight Ensembling, Diversity Weighting, and Prior
 Correction", WACV 2024).
 
-Scales and shifts learn from the images whose predictions differ most from the recent mean, the more the surer they
-are: by a soft likelihood ratio, and by agreement with a random view. Each step ends with a pull toward the source's
-weights. The reported logits are scaled by the batch's smoothed class frequencies.
+ROID trains the norm layers' scales and shifts on the images whose predictions differ most from the recent mean, and
+gives confident ones more weight. The loss is a soft likelihood ratio plus the disagreement with an augmented view.
+After each step the weights are pulled toward the source's. The logits are scaled by the batch's class frequencies.
 """
 
 import torch
@@ -50,8 +50,12 @@ class ROID(Method):
         if step.can_learn_from("loss"):
             self.recent = recent.lerp(prior, _BATCH_SHARE)
             self.trainer.update()
-            pull(self.trainer.parameters, self.source, self.settings.roid_pull)
+            self.ensemble()
         return step
+
+    def ensemble(self) -> None:
+        """Pull the weights toward the source's."""
+        pull(self.trainer.parameters, self.source, self.settings.roid_pull)
 
 
 def select(logits: Tensor, recent: Tensor) -> tuple[Tensor, Tensor]:

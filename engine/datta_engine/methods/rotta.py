@@ -1,8 +1,8 @@
 """RoTTA (Yuan et al., "Robust Test-Time Adaptation in Dynamic Scenarios", CVPR 2023).
 
-A teacher predicts with running statistics. A memory keeps recent, certain images, evenly over the predicted classes.
-Each time as many images have passed as the memory can hold, the statistics move toward the memory's, and the student's
-scales and shifts learn to predict on a random view of it what the teacher predicts on it as it is.
+A teacher predicts with running statistics. A memory keeps recent, confident images, evenly over the predicted classes.
+Once in every 64 images (the memory's size), the statistics move toward the memory's, and the student's scales and
+shifts learn to match the teacher's predictions on an augmented view of the memory.
 """
 
 import math
@@ -45,18 +45,22 @@ class RobustNorm(Norm):
         if not self.updating:
             return F.batch_norm(x, self.mean, self.var, self.weight, self.bias, eps=self.eps)
 
-        values, per_channel = x.float(), (-1, *[1] * (x.ndim - 2))
-        batch_var, batch_mean = torch.var_mean(values, [0, *range(2, x.ndim)], correction=0)
+        batch_var, batch_mean = torch.var_mean(x.float(), [0, *range(2, x.ndim)], correction=0)
         mean, var = self.mean.lerp(batch_mean, self.share), self.var.lerp(batch_var, self.share)
         finite = (mean + var).isfinite()
         self.mean, self.var = mean.detach().where(finite, self.mean), var.detach().where(finite, self.var)
-        # By hand, because F.batch_norm passes no gradient through statistics that it is given.
-        scale = (var + self.eps).rsqrt() * (1 if self.weight is None else self.weight)
-        y = (values - mean.view(per_channel)) * scale.view(per_channel)
-        return (y if self.bias is None else y + self.bias.view(per_channel)).to(x.dtype)
+        return normalize_with_gradient(self, x, mean, var)
 
     def fixed(self) -> FixedNorm:
         return FixedNorm(self.mean, self.var, self.weight, self.bias)
+
+
+def normalize_with_gradient(layer: Norm, x: Tensor, mean: Tensor, var: Tensor) -> Tensor:
+    """Normalize by these statistics and pass the gradient through them, which `F.batch_norm` does not."""
+    per_channel = (-1, *[1] * (x.ndim - 2))
+    scale = (var + layer.eps).rsqrt() * (1 if layer.weight is None else layer.weight)
+    y = (x.float() - mean.view(per_channel)) * scale.view(per_channel)
+    return (y if layer.bias is None else y + layer.bias.view(per_channel)).to(x.dtype)
 
 
 class Entry(NamedTuple):
@@ -82,7 +86,7 @@ class Memory(Stateful):
         self.entries = [*map(Entry._make, self.entries)]
 
     def offer(self, images: Tensor, labels: list[int], uncertainties: list[float]) -> None:
-        """Each decision depends on the last, so they are made on numbers. The images then move in one copy."""
+        """Decide for each image in turn whether it enters, and then copy all that do in one operation."""
         rows = {}
         for row, (label, uncertainty) in enumerate(zip(labels, uncertainties, strict=True)):
             newcomer = Entry(label, uncertainty, self.seen)
@@ -92,6 +96,14 @@ class Memory(Stateful):
             self.seen += 1
         if rows:
             self.images[list(rows)] = images[list(rows.values())]
+
+    @property
+    def stored(self) -> Tensor:
+        return self.images[: len(self.entries)]
+
+    @property
+    def classes_held(self) -> int:
+        return len({entry.label for entry in self.entries})
 
     def ages(self) -> list[int]:
         return [self.seen - entry.arrival for entry in self.entries]
@@ -126,42 +138,44 @@ class RoTTA(MeanTeacher):
         self.memory = Memory(torch.empty(0, device=self.device), 0)  # the first batch shows the shape of an image
 
     def adapt(self, images: Tensor) -> Step:
-        logits = self._teach(images, updating=False)
-        probabilities = logits.softmax(1)
-        step = Step.of(logits, uncertainties=-(probabilities * (probabilities + 1e-6).log()).sum(1))
-        uncertainties = step.signals.pop("uncertainties")
-        if not math.isfinite(sum(uncertainties)):
-            step.skipped = True
+        self.set_teacher_updating(False)
+        step, labels, uncertainties = self.read_predictions(images, self.forward(images, self.teacher))
+        if step.skipped:
             return step
-
-        table, size = self.context.class_of_output, self.settings.memory_size
-        labels = step.predictions if table is None else table[step.predictions].tolist()
-        if self.memory.images.shape[1:] != images.shape[1:]:  # two sizes make no batch
-            classes = logits.shape[1] if table is None else int(table.max())
-            self.memory = Memory(images.new_zeros(size, *images.shape[1:]), classes)
-        memory, start = self.memory, 0
+        memory, size, start = self.memory, self.settings.memory_size, 0
         while start < len(images):
             part = slice(start, start + size - memory.seen % size)  # up to the next update
             memory.offer(images[part], labels[part], uncertainties[part])
             if memory.seen % size == 0:
                 self._learn_from(memory, step)
             start = part.stop
-        step.signals["memory_classes"] = float(len({entry.label for entry in memory.entries}))
+        step.signals["memory_classes"] = float(memory.classes_held)
         step.signals["memory_age"] = fmean(memory.ages())
         return step
 
+    def read_predictions(self, images: Tensor, logits: Tensor) -> tuple[Step, list[int], list[float]]:
+        """Return the batch's step, and each image's class and uncertainty. Start a new memory for a new image size."""
+        probabilities = logits.softmax(1)
+        step = Step.of(logits, uncertainties=-(probabilities * (probabilities + 1e-6).log()).sum(1))
+        uncertainties = step.signals.pop("uncertainties")
+        step.skipped = not math.isfinite(sum(uncertainties))
+        table = self.context.class_of_output
+        if not step.skipped and self.memory.images.shape[1:] != images.shape[1:]:
+            classes = logits.shape[1] if table is None else int(table.max())
+            self.memory = Memory(images.new_zeros(self.settings.memory_size, *images.shape[1:]), classes)
+        return step, step.predictions if table is None else table[step.predictions].tolist(), uncertainties
+
+    def set_teacher_updating(self, updating: bool) -> None:
+        for layer in self.teacher.modules():
+            if isinstance(layer, RobustNorm):
+                layer.updating = updating
+
     def _learn_from(self, memory: Memory, step: Step) -> None:
-        images = memory.images[: len(memory.entries)]
         weights = (torch.tensor(memory.ages(), device=self.device) / -len(memory.images)).sigmoid()
-        target = self._teach(images, updating=True)
-        loss = (weights * cross_entropy(self.forward(augment(images, self.rng)), target)).mean()
+        self.set_teacher_updating(True)
+        target = self.forward(memory.stored, self.teacher)
+        loss = (weights * cross_entropy(self.forward(augment(memory.stored, self.rng)), target)).mean()
         self.trainer.backward(loss)
         step.signals["loss"] = loss.item()
         if step.can_learn_from("loss"):
             self.update()
-
-    def _teach(self, images: Tensor, updating: bool) -> Tensor:
-        for layer in self.teacher.modules():
-            if isinstance(layer, RobustNorm):
-                layer.updating = updating
-        return self.forward(images, self.teacher)

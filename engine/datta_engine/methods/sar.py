@@ -1,24 +1,21 @@
-"""SAR (Niu et al., ICLR 2023): Tent on the confident images, toward minima that are flat.
+"""SAR (Niu et al., "Towards Stable Test-Time Adaptation in Dynamic Wild World", ICLR 2023).
 
-The gradient is taken a short step uphill from the weights, and applied to the weights themselves. A running loss
-that falls too low is read as a collapse onto one class, and the source's weights come back.
+SAR runs Tent on the confident images, and leaves the top of the network frozen. To find flat minima, it takes the
+gradient a short step uphill from the weights, and applies it to the weights themselves. If the running loss falls too
+low, the model has probably collapsed onto one class, so SAR restores the source's weights.
 """
-
-import re
 
 import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
 from datta_engine.methods.base import Method
+from datta_engine.methods.depth import lower_affine_parameters, lower_affine_parameters_by_name
 from datta_engine.methods.selection import entropy_limit, kept_any, mean_over
 from datta_engine.nn.losses import entropy
 from datta_engine.nn.step import Step
 from datta_engine.nn.trainer import Trainer
 from datta_engine.spec.methods.sar import SARSettings
-
-_TOP = re.compile(r"(^|\.)(layer4|(blocks\.|encoder_layer_)(9|10|11)|encoder\.ln)\.|^(network\.)*norm\.")
-"""What stays frozen: a ResNet's fourth stage, and ViT-B's last three blocks and norm, in timm and torchvision."""
 
 
 class SAR(Method):
@@ -27,9 +24,12 @@ class SAR(Method):
 
     def configure(self) -> None:
         self.network.use_batch_statistics()
-        affine = self.network.affine_parameters()
-        top = {parameter for name, parameter in self.model.named_parameters() if _TOP.search(name)}
-        self.trainer = Trainer([parameter for parameter in affine if parameter not in top], self.settings)
+        trained, by_name = lower_affine_parameters(self.network), lower_affine_parameters_by_name(self.network)
+        if self.settings.revision == 1:
+            trained = by_name
+        elif set(trained) != set(by_name):
+            self.context.notes.corrected("SAR's layers")
+        self.trainer = Trainer(trained, self.settings)
         self.start = self._weights()
         self.running_loss: float | None = None
 

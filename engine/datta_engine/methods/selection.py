@@ -9,10 +9,15 @@ from datta_engine.nn.step import Step
 from datta_engine.spec.methods.shared import SelectionSettings
 
 
-def entropy_limit(settings: SelectionSettings, context: Context, logits: Tensor) -> float:
-    """Return E₀, below which a prediction counts as reliable: a share of ln K, for the data set's K classes."""
+def highest_entropy(context: Context, logits: Tensor) -> float:
+    """Return ln K, for the data set's K classes."""
     coarser = context.class_of_output
-    return settings.entropy_margin * math.log(logits.shape[1] if coarser is None else int(coarser.max()))
+    return math.log(logits.shape[1] if coarser is None else int(coarser.max()))
+
+
+def entropy_limit(settings: SelectionSettings, context: Context, logits: Tensor) -> float:
+    """Return E₀, the entropy below which a prediction counts as reliable."""
+    return settings.entropy_margin * highest_entropy(context, logits)
 
 
 def mean_over(values: Tensor, kept: Tensor) -> Tensor:

@@ -26,12 +26,16 @@ class MeanTeacher(Method):
     def fold_into(self, plain: nn.Module) -> None:
         fold(self.teacher, plain)
 
-    def update(self) -> None:
-        """Step the student, then move the teacher's parameters toward it. Their buffers stay apart."""
+    def update(self, pace: float = 1) -> None:
+        """Step the student, then move the teacher's parameters toward it, at this share of the usual pace.
+
+        Each keeps its own buffers.
+        """
         self.trainer.update()
         pairs = zip(self.teacher.parameters(), self.model.parameters(), strict=True)
         trained = [(own, student) for own, student in pairs if student.requires_grad]
-        pull([own for own, _ in trained], [student for _, student in trained], 1 - self.settings.teacher_momentum)
+        share = pace * (1 - self.settings.teacher_momentum)
+        pull([own for own, _ in trained], [student for _, student in trained], share)
 
 
 @torch.no_grad()

@@ -40,7 +40,11 @@ def check_layers(model: nn.Module, spec: MethodSpec) -> None:
             )
     if not spec.norms_optional and not any(isinstance(layer, kinds) for layer in model.modules()):
         kinds_text = " or ".join(filter(None, (", ".join(spec.norms[:-1]), spec.norms[-1])))
-        remedy = "such a model, or another method" if spec.norms[1:] else "a BatchNorm model, such as a ResNet"
+        remedy = "such a model, or another method"
+        if spec.backbones:
+            remedy = f"another method: this one takes {spec.backbones}"
+        elif all(kind.startswith("BatchNorm") for kind in spec.norms):
+            remedy = "a BatchNorm model, such as a ResNet"
         raise InputError(
             f"The model has no {kinds_text} layer for this method to adapt. "
             f"Choose {remedy}. `datta-tui methods` lists what each method needs."

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from datta_engine.core.notes import Notes
 from datta_engine.core.progress import Progress, no_progress
 from datta_engine.nn.network import Architecture
 
@@ -33,3 +34,5 @@ class Context:
     progress: Progress = no_progress
     """A method reports a long preparation here."""
     architecture: Architecture = field(default_factory=Architecture)
+    notes: Notes = field(default_factory=Notes)
+    """What a method adds here while it is built goes into the run's record."""

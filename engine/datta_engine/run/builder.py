@@ -1,5 +1,6 @@
 """The one builder: from a model and a method's settings to a pipeline. The commands and `adapt()` both end here."""
 
+from dataclasses import replace
 from functools import partial
 
 from torch import Tensor
@@ -24,7 +25,14 @@ def build_pipeline(recipe: Recipe, example: Tensor | None, images: int | None, n
     """
     if example is not None:
         check_network(recipe.network, example, recipe.spec, notes)
-    method = make_method(recipe, example, images, notes)
+    # A sliding window is the batch that the method sees.
+    size = max(recipe.settings.batch_size, recipe.settings.sliding_window)
+    for_method = replace(
+        recipe,
+        settings=recipe.settings.model_copy(update={"batch_size": size}),
+        context=replace(recipe.context, notes=notes),
+    )
+    method = make_method(for_method, example, images, notes)
     decided = {"backend": method.settings.backend, "precision": method.settings.precision}
     original = Network(recipe.model, recipe.context.architecture, method.settings.precision)
     if recipe.spec.code:

@@ -2,7 +2,8 @@
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from datta_engine.spec.fields import Group, Number
+from datta_engine.core.limits import BATCH_IMAGES
+from datta_engine.spec.fields import Count, Group, Number
 
 ROBUST_THRESHOLD = 3.0
 """The distance at which the robust detector fires, at sensitivity 1. Chosen with scripts/tune_detector.py."""
@@ -14,6 +15,9 @@ class StageSettings(Group):
     )
     sensitivity: Number = Field(1.0, gt=0, description="The robust detector: above 1, it fires on smaller shifts.")
     label_filter: bool = Field(False, description="Use the recent predictions as evidence for each image's class.")
+    sliding_window: Count = Field(
+        1, ge=1, le=BATCH_IMAGES, description="For small batches: the method sees this many of the latest images."
+    )
     guard: bool = Field(
         False, description="Answer with the unadapted model while adapting is judged harmful. Implies --estimate."
     )

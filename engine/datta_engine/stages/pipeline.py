@@ -12,8 +12,9 @@ from datta_engine.stages.estimate import EstimateStage
 from datta_engine.stages.guard import GuardStage
 from datta_engine.stages.label_filter import LabelFilterStage
 from datta_engine.stages.robust_detector import DetectorStage
+from datta_engine.stages.window import WindowStage
 
-STAGES: list[type[Stage]] = [LabelFilterStage, GuardStage, EstimateStage, DegenerateStage, DetectorStage]
+STAGES: list[type[Stage]] = [LabelFilterStage, GuardStage, EstimateStage, DegenerateStage, DetectorStage, WindowStage]
 """From the outside in. The first is the first to see a batch, and the last to see its step."""
 
 

@@ -6,7 +6,15 @@ from pydantic import Field
 
 from datta_engine.spec.declaration import ANY_NORM, MethodSpec
 from datta_engine.spec.fields import Count, Number
-from datta_engine.spec.methods.shared import SelectionSettings, adam, sgd
+from datta_engine.spec.methods.shared import (
+    GROUP_NORM_RESNETS,
+    VITS,
+    SelectionSettings,
+    adam,
+    for_models,
+    plain_sgd,
+    sgd,
+)
 
 
 class ETASettings(SelectionSettings):
@@ -29,6 +37,9 @@ ETA = MethodSpec(
         "cifar": adam(1e-3),
         "cifar100-c": {"eata_similarity": 0.1},
         "imagenet": sgd(2.5e-4, eata_similarity=0.05),
+        # As SAR's authors run it.
+        **for_models(GROUP_NORM_RESNETS, plain_sgd(2.5e-4)),
+        **for_models(VITS, plain_sgd(1e-3)),
     },
     norms=ANY_NORM,
     signals={"loss": "Loss", "kept_share": "Kept share"},

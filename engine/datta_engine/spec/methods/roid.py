@@ -5,11 +5,11 @@ from pydantic import Field
 from datta_engine.spec.common import CommonSettings
 from datta_engine.spec.declaration import ANY_NORM, MethodSpec
 from datta_engine.spec.fields import Share
-from datta_engine.spec.methods.shared import adam, sgd
+from datta_engine.spec.methods.shared import adam, cifar_batches, sgd
 
 
 class ROIDSettings(CommonSettings):
-    roid_pull: Share = Field(0.01, description="how far each step pulls the weights toward the source's.")
+    roid_pull: Share = Field(0.01, description="how far each step pulls the weights toward the source or hidden model.")
     roid_prior: bool = Field(True, description="correct the logits by the batch's mean prediction.")
 
 
@@ -20,12 +20,8 @@ ROID = MethodSpec(
     citation="Marsden et al., WACV 2024",
     summary="Trains scales and shifts on diverse, certain images, and pulls them back toward the source's.",
     settings=ROIDSettings,
-    presets={
-        "cifar": adam(1e-3),
-        "cifar10-c": {"batch_size": 200},
-        "cifar100-c": {"batch_size": 200},
-        "imagenet": sgd(2.5e-4),
-    },
+    # Its authors use the ImageNet rate for ResNet-50, Swin-B and ViT-B alike.
+    presets={"cifar": adam(1e-3), **cifar_batches(200), "imagenet": sgd(2.5e-4)},
     norms=ANY_NORM,
     signals={"loss": "Loss", "kept_share": "Kept share", "top_class_share": "Top class share"},
     augments=True,
