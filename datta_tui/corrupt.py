@@ -73,8 +73,8 @@ def _carry_out(job: "Job") -> None:
     from datta_tui.sets.meter import line, meter
 
     line(f"{job.root}: {plural(len(job.source), 'clean image')} from {job.source.origin}")
-    if job.source.notice:
-        line(f"note: {job.source.notice}")
+    for notice in job.source.notices:
+        line(f"note: {notice}")
     if job.present:
         line(f"{job.present} already there, {len(job.missing)} to make")
     try:

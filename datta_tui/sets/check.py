@@ -30,7 +30,7 @@ def print_findings(copy: Copy, findings: Sequence[Finding]) -> None:
 
 
 def use_command(choice: Choice, copy: Copy) -> str:
-    """What a whole copy is for."""
+    """Return the command that runs on a complete copy."""
     if choice.entry.layout == "pickles":
         return shlex.join(["datta-tui", "run", "--dataset", f"{choice.entry.name}-c", "--source-data", str(copy.root)])
     return replace(choice, severities=choice.severities[-1:]).command("run", "--dataset", choice.entry.name)
@@ -52,7 +52,7 @@ def check_one(choice: Choice) -> int:
 
 
 def check_all(choices: Sequence[Choice]) -> None:
-    """One line for each set."""
+    """Print one line for each set."""
     unfinished, whole = [], []
     for choice in choices:
         try:

@@ -17,7 +17,7 @@ class Choice:
     severities: tuple[int, ...]
 
     def command(self, *words: str) -> str:
-        """A command about the same part, ready to paste into a shell."""
+        """Return a command about the same part, ready to paste into a shell."""
         options = ["--data-dir", str(self.data_dir)] if self.data_dir else []
         if self.domains != self.entry.defaults:
             options += ["--domains", ",".join(self.domains)]

@@ -15,7 +15,7 @@ from datta_tui.sets.meter import line, meter
 
 
 def run_download(choice: Choice, yes: bool, keep: bool, mirror: str | None) -> int:
-    """Fill what the choice lacks, and return the exit status."""
+    """Download what the chosen part of the set lacks, and return the exit status."""
     if mirror is not None and not re.fullmatch(r"(?i)https?://[^\s/?#][^\s?#]*", mirror):
         raise InputError(f"--mirror cannot be {mirror or 'empty'}: give the http(s):// URL of a folder of archives.")
     copy, findings = look(choice)

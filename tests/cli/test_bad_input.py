@@ -72,7 +72,8 @@ def test_more_class_lists_as_people_save_them(name, text):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("c.csv", "0,cat\n1,dog", "it has several columns, as in ['0', 'cat']"),
+        ("c.csv", "1,cat\n2,dog", "it has several columns, as in ['1', 'cat']"),
+        ("c.json", '{"1": "cat", "2": "dog"}', "each number from 0 on"),
         ("c.csv", '"' + "x" * 200_000, "it is not valid CSV"),
         ("c.json", '[["n01440764", "tench"]]', "one list of names"),
         ("c.json", '["cat", null]', "one list of names"),
@@ -132,7 +133,9 @@ def test_an_impossible_path_is_refused(name):
     assert "no such file" in refusal("run", "--dataset", "folder", "--classes", name)
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "GIF", *["AVIF"] * ("avif" in features.get_supported())])
+@pytest.mark.parametrize(
+    "kind", ["JPEG", "PNG", "TIFF", "WEBP", "GIF", *["AVIF"] * ("avif" in features.get_supported())]
+)
 def test_a_damaged_image_is_read_or_named(kind):
     Image.new("RGB", (12, 12), "red").save("whole", kind)
     whole = Path("whole").read_bytes()

@@ -1,12 +1,15 @@
 """A user's own images, as people really keep them."""
 
 import json
+import shlex
 import unicodedata
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
+from datta_engine.core.progress import no_progress
+from datta_engine.data.datasets import open_dataset
 from datta_engine.spec.config import resolve
 from helpers import batches, cli, model_file, read_json, refusal, run, save_image
 
@@ -37,6 +40,25 @@ def test_domains_and_classes_by_sorted_name():
     assert batches("again") == batches("out")
 
 
+def test_a_domain_with_a_comma_in_its_name_can_be_chosen():
+    photos("rain, heavy/a.png", "rain/a.png", "fog/a.png")
+
+    def opened(domains):
+        dataset = open_dataset(
+            resolve({"dataset": "folder", "data_dir": "photos", "labels": False, "domains": domains}), no_progress
+        )
+        return [domain.name for domain in dataset.domains], dataset.notices
+
+    assert opened("Rain, heavy,rain,fog") == (["rain, heavy", "rain", "fog"], ())
+    suggested = shlex.split(refusal(*FOLDER, "--no-labels", "--domains", "snow").partition("--domains")[2])
+    assert sorted(opened(suggested[0])[0]) == ["fog", "rain", "rain, heavy"]
+    photos("heavy/a.png")
+    assert opened('"rain, heavy"') == opened(["rain, heavy"]) == (["rain, heavy"], ())
+    names, (notice,) = opened("rain,heavy")
+    assert names == ["rain", "heavy"]
+    assert "double quotes" in notice
+
+
 def test_an_untidy_folder_gives_the_result_of_a_tidy_one():
     photos("café [1]/a.png", "café [1]/b.png", "dog/a.png", "emu/a.png")
     played(out="tidy")
@@ -47,7 +69,14 @@ def test_an_untidy_folder_gives_the_result_of_a_tidy_one():
     (root / "dog").rename("elsewhere")
     (root / "dog").symlink_to(Path("elsewhere").absolute())
     (root / "emu/loop").symlink_to(root.absolute())
-    for stray in ".DS_Store", "emu/._a.png", "emu/Thumbs.db", "__MACOSX/emu/a.png", "README.txt":
+    for stray in (
+        ".DS_Store",
+        "emu/._a.png",
+        "emu/Thumbs.db",
+        "__MACOSX/emu/a.png",
+        "emu/@eaDir/a.png/s.jpg",
+        "README.txt",
+    ):
         (root / stray).parent.mkdir(parents=True, exist_ok=True)
         (root / stray).write_text("x")
     photos("cover.png")
@@ -78,7 +107,12 @@ def test_classes_by_wnid():
         ("c.txt", "\ufeffemu \r\n\r\n hot dog\r\ncat\r\n\r\n"),
         ("c.txt", "emu, hot dog,cat"),
         ("c.CSV", '"emu"\n"hot dog",\ncat\n'),
+        ("c.csv", "emu;\r\nhot dog;\r\ncat;"),
+        ("c.csv", "id;name\n2;cat\n0;emu\n1;hot dog\n"),
+        ("c.tsv", "emu\t0\nhot dog\t1\ncat\t2\n"),
         ("c.json", '["emu", "hot dog", "cat"]'),
+        ("c.json", '{"2": "cat", "0": "emu", "1": "hot dog"}'),
+        ("c.json", '{"cat": 2, "emu": 0, "hot dog": 1}'),
     ],
 )
 def test_a_class_list_as_people_save_it(name, text):
@@ -122,4 +156,7 @@ def test_unlabelled_frames_run_in_their_order_with_no_accuracy():
 
 def test_no_labels_takes_folders_for_domains():
     photos("fog/a.png", "fog/clip/b.png", "snow/a.png")
-    assert played(labels=False)[0] == [("fog", None), ("snow", None)]
+    domains, start = played(labels=False)
+    assert (domains, start.boundaries_known) == ([("fog", None), ("snow", None)], True)
+    assert [batch["ids"] for batch in batches("out")] == [["fog/a.png", "fog/clip/b.png"], ["snow/a.png"]]
+    assert not played(out="flat", data_dir="photos/snow", rounds=2)[1].boundaries_known

@@ -53,3 +53,15 @@ def test_a_smaller_delta_gives_longer_runs():
 def test_cases_on_which_the_original_never_ends(classes, each, delta):
     labels = np.arange(classes).repeat(each)
     assert sorted(stream_order(labels, "dirichlet", len(labels), delta, 0)) == list(range(len(labels)))
+
+
+@pytest.mark.parametrize(("ratio", "share"), [(1, 0.1), (9, 0.5), (500_000, 1)])
+def test_imbalanced_gives_each_class_one_period(ratio, share):
+    labels = np.arange(10).repeat(np.arange(1, 11)) * 3
+    indices = stream_order(labels, "imbalanced", 20_000, 0.1, 0, ratio)
+    counts = np.array([np.bincount(period // 3, minlength=10) for period in labels[indices].reshape(10, -1)]) / 2000
+    assert set(indices) == set(range(len(labels)))
+    assert counts.max(1) == pytest.approx(share, abs=0.04)
+    assert counts.min(1) == pytest.approx((1 - share) / 9, abs=0.03)
+    if ratio > 1:
+        assert sorted(counts.argmax(1)) == list(range(10)) != counts.argmax(1).tolist()

@@ -2,18 +2,17 @@
 
 import io
 import json
-import re
-import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import tomli
 
 from datta_engine.core.limits import MB, NESTING
 
 _NOT_UTF8 = "is not UTF-8 text. Save it as UTF-8"
 _TOO_DEEP = f"is nested more than {NESTING} levels deep"
 _TOO_LONG = "holds a whole number of over 64 bits"
-# tomllib takes memory in the square of the number of parts in a dotted key.
-_DEEP_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{NESTING}}}""")
 
 
 class BadDocument(ValueError):
@@ -21,45 +20,27 @@ class BadDocument(ValueError):
 
 
 def starts_like_page(head: bytes) -> bool:
+    """Return whether these are the first bytes of a web page, as a download link often gives in place of a file."""
     start = head[:512].removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     return start.startswith((b"<!doctype", b"<html", b"<?xml", b"<head"))
 
 
 def read_text(path: Path, limit: int) -> str:
-    """The text of a file of at most `limit` bytes, with any kind of line end as a newline."""
+    """Return the text of a file of at most `limit` bytes, with any kind of line end as a newline."""
     try:
         return io.TextIOWrapper(io.BytesIO(_read(path, limit)), "utf-8-sig").read()
     except UnicodeError:
         raise BadDocument(_NOT_UTF8) from None
 
 
-def read_toml(path: Path, limit: int) -> dict[str, Any]:
+def read_toml(path: Path, limit: int) -> Any:
     text = read_text(path, limit)
-    if _DEEP_KEY.search(text):
-        raise BadDocument(_TOO_DEEP)
-    try:
-        return _bounded(tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
-        place = re.search(r"\(at line (\d+), column (\d+)\)$", str(error))
-        found = _quote(text, int(place[1]), int(place[2])) if place else ""
-        raise BadDocument(f"is not valid TOML: {error}{found}") from None
-    except (RecursionError, ValueError) as error:
-        raise _excess(error) from None
+    return _parsed("TOML", lambda: tomli.loads(text))  # unlike Python 3.11's copy, tomli limits the parts of a key
 
 
 def read_json(path: Path, limit: int) -> Any:
-    try:
-        return _bounded(json.loads(_read(path, limit), object_pairs_hook=_once_each))
-    except json.JSONDecodeError as error:
-        cut = error.pos >= len(error.doc.rstrip())
-        found = ", where it is cut short" if cut else _quote(error.doc, error.lineno, error.colno)
-        raise BadDocument(
-            f"is not valid JSON: {error.msg} (at line {error.lineno}, column {error.colno}){found}"
-        ) from None
-    except UnicodeError:
-        raise BadDocument(_NOT_UTF8) from None
-    except (RecursionError, ValueError) as error:
-        raise _excess(error) from None
+    content = _read(path, limit)
+    return _parsed("JSON", lambda: json.loads(content, object_pairs_hook=_without_repeats))
 
 
 def _read(path: Path, limit: int) -> bytes:
@@ -77,14 +58,32 @@ def _read(path: Path, limit: int) -> bytes:
     return content
 
 
-def _quote(text: str, line: int, column: int) -> str:
-    """The text around a fault. `repr` shows what an editor hides, such as a no-break space."""
-    start = max(column - 40, 0)
-    excerpt = text.split("\n", line)[line - 1][start : start + 80].strip(" \t\r")
+def _parsed(language: str, parse: Callable[[], Any]) -> Any:
+    """Run a parser, and turn each of its errors into a `BadDocument`."""
+    try:
+        return _within_limits(parse())
+    except (json.JSONDecodeError, tomli.TOMLDecodeError) as error:
+        place = f"at line {error.lineno}, column {error.colno}"
+        raise BadDocument(f"is not valid {language}: {error.msg} ({place}){_excerpt(error)}") from None
+    except BadDocument:
+        raise
+    except RecursionError:
+        raise BadDocument(_TOO_DEEP) from None
+    except ValueError as error:  # the other cause is Python's limit on the digits of a number
+        raise BadDocument(_NOT_UTF8 if isinstance(error, UnicodeError) else _TOO_LONG) from None
+
+
+def _excerpt(error: json.JSONDecodeError | tomli.TOMLDecodeError) -> str:
+    """Return the text around a fault. `repr` shows what an editor hides, such as a no-break space."""
+    if isinstance(error, json.JSONDecodeError) and error.pos >= len(error.doc.rstrip()):
+        return ", where it is cut short"
+    start = max(error.colno - 40, 0)
+    excerpt = error.doc.split("\n", error.lineno)[error.lineno - 1][start : start + 80].strip(" \t\r")
     return ", in " + repr(excerpt).replace("\\\\", "\\") if excerpt else ""
 
 
-def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Refuse a key that is set twice. `json` would take the last value in silence."""
     table: dict[str, Any] = {}
     for key, value in pairs:
         if key in table:
@@ -93,8 +92,8 @@ def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return table
 
 
-def _bounded(content: Any) -> Any:
-    """Refuse what the parsers take, but `repr`, `==` or `float` would fail on."""
+def _within_limits(content: Any) -> Any:
+    """Refuse what the parsers accept, but `repr`, `==` or `float` would later fail on."""
     level = [content]
     for _ in range(NESTING + 1):
         if any(isinstance(value, int) and value.bit_length() > 64 for value in level):
@@ -104,10 +103,3 @@ def _bounded(content: Any) -> Any:
             return content
         level = [value for nest in nests for value in (nest.values() if isinstance(nest, dict) else nest)]
     raise BadDocument(_TOO_DEEP)
-
-
-def _excess(error: Exception) -> BadDocument:
-    """Beyond their own errors, the parsers raise on deep nesting and on thousands of digits."""
-    if isinstance(error, BadDocument):
-        return error
-    return BadDocument(_TOO_DEEP if isinstance(error, RecursionError) else _TOO_LONG)

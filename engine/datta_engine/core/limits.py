@@ -15,6 +15,8 @@ LAYERS = 10_000
 BATCH_IMAGES = 65_536
 IMAGE_PIXELS, IMAGE_SIDE = 160_000_000, 65_535
 IMAGE_BYTES = 2000 * MB
+DRAWN_IMAGES = 10_000_000
+"""Of one domain, with `--order imbalanced`."""
 
 ARCHIVE_MEMBERS = 2_000_000
 """The largest ImageNet-C archives have just over a million."""

@@ -13,12 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from datta_engine.core.errors import InputError, some, suggest
+from datta_engine.data.survey import ImageSurvey
+from datta_engine.spec.class_lists import join_names
 from datta_engine.spec.presets import CORRUPTIONS
 
 Pixels = NDArray[np.uint8]
 """RGB images, shaped (count, height, width, 3)."""
 Indices = NDArray[np.int64]
 GENERATED = "generated.json"
+_LITTER = {"__macosx", "__pycache__", "@eadir", "#recycle", "$recycle.bin", "system volume information", "lost+found"}
+_LITTER |= {"thumbs.db", "desktop.ini", "icon\r"}
 
 
 class Domain(Protocol):
@@ -51,8 +55,12 @@ class Dataset:
     mask: Indices | None = None
     """The model's outputs that are kept, before any softmax."""
     class_of_output: Indices | None = None
-    """Where a model has finer classes than the data set."""
+    """Maps outputs to classes, where a model has finer classes than the data set."""
     notices: tuple[str, ...] = ()
+    corrections: tuple[str, ...] = ()
+    """As in `Notes`."""
+    survey: ImageSurvey | None = None
+    """What the images of a user's folder are like."""
 
     @property
     def generated(self) -> bool:
@@ -61,7 +69,7 @@ class Dataset:
 
 
 def entries(folder: Path) -> dict[str, Path]:
-    """A folder's content by lower-case name, without what operating systems and archivers leave there."""
+    """Return a folder's content by lower-case name, without what operating systems and archivers leave there."""
     try:
         names = sorted(os.listdir(folder))  # noqa: PTH208
     except (FileNotFoundError, NotADirectoryError):
@@ -77,7 +85,8 @@ def entries(folder: Path) -> dict[str, Path]:
 
 
 def is_content(name: str) -> bool:
-    return not name.startswith(".") and name != "__MACOSX"
+    """Return whether a file or folder is the user's own, and not one that a system or a tool has left there."""
+    return not name.startswith(".") and name.lower() not in _LITTER
 
 
 class Missing(InputError):
@@ -85,7 +94,7 @@ class Missing(InputError):
 
 
 def find_root(data_dir: Path | None, title: str, holds_set: Callable[[Path], bool], layout: str, *others: str) -> Path:
-    """The data set's folder: `data_dir` itself, or its child called `title` or failing that one of `others`.
+    """Return the data set's folder: `data_dir` itself, or its child that is called `title` or one of `others`.
 
     Letter case and punctuation do not matter.
     """
@@ -114,5 +123,5 @@ def require_domains(wanted: Sequence[str], present: Collection[str], place: str)
     if missing:
         ordered = [name for name in dict.fromkeys((*CORRUPTIONS, *present)) if name in present]
         hint = suggest(missing[0], present) if missing[0] not in CORRUPTIONS else ""
-        remedy = f"To run the domains it has, add --domains {shlex.quote(','.join(ordered))}"
+        remedy = f"To run the domains it has, add --domains {shlex.quote(join_names(ordered))}"
         raise InputError(f"{place} has no {some(missing)}.{hint} {remedy}")

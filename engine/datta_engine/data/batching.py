@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from datta_engine.core.errors import InputError
+from datta_engine.core.limits import DRAWN_IMAGES
 from datta_engine.data.base import Dataset, Domain, Indices
 from datta_engine.data.images import FileDomain
 from datta_engine.data.orders import stream_order
@@ -44,7 +45,11 @@ def item_ids(domain: Domain, indices: Indices) -> list[str | int]:
     return indices.tolist()
 
 
-def check_samples(dataset: Dataset, samples: int | None) -> None:
+def check_samples(dataset: Dataset, samples: int | None, order: str = "given") -> None:
+    if order == "imbalanced" and dataset.labelled:  # it draws with replacement, so any number can be had
+        if (samples or 0) > DRAWN_IMAGES:
+            raise InputError(f"--samples asks for {samples:,} images a domain, and the limit is {DRAWN_IMAGES:,}.")
+        return
     smallest = min(dataset.domains, key=lambda domain: len(domain.labels))
     if (samples or 0) > len(smallest.labels):
         raise InputError(
@@ -78,6 +83,8 @@ def _visits(dataset: Dataset, settings: Settings) -> list[Visit]:
     for domain in dataset.domains:
         if not np.array_equal(domain.labels, ordered):  # equal labels get an equal order, so compute it once
             ordered, samples = domain.labels, settings.samples or len(domain.labels)
-            order = stream_order(ordered, settings.order, samples, settings.delta, settings.seed)
+            order = stream_order(
+                ordered, settings.order, samples, settings.delta, settings.seed, settings.imbalance_ratio
+            )
         visits.append(Visit(domain, order))
     return visits

@@ -3,7 +3,6 @@
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 import torch
@@ -11,16 +10,14 @@ import torch
 from datta_engine.core.errors import InputError
 from datta_engine.core.notes import Notes
 from datta_engine.core.progress import Progress
-from datta_engine.data.base import Dataset
 from datta_engine.data.batching import Batching, check_samples
 from datta_engine.data.class_maps import fit_folder
 from datta_engine.data.datasets import open_dataset
-from datta_engine.data.digests import digest_images
+from datta_engine.data.digests import digest_data, digest_images
 from datta_engine.data.guessing import choose_reader
-from datta_engine.data.images import FileDomain
 from datta_engine.data.loader import Loaded, load_batches
 from datta_engine.data.stream import ModelInput, Position, Stream, StreamBatch
-from datta_engine.data.survey import ImageSurvey, skip_note, survey_files
+from datta_engine.data.survey import ImageSurvey, skip_note
 from datta_engine.spec.settings import Settings
 
 _GENERATED = "These images were made by `data corrupt`, so scores on them are not comparable with published ones."
@@ -35,17 +32,16 @@ class DatasetStream(Stream):
     def __init__(self, settings: Settings, notes: Notes, progress: Progress) -> None:
         super().__init__(settings, notes, progress)
         self.dataset = open_dataset(settings, progress)
-        check_samples(self.dataset, settings.samples)
+        check_samples(self.dataset, settings.samples, settings.order)
         for notice in self.dataset.notices:
             notes.notice(notice)
+        for name in self.dataset.corrections:
+            notes.corrected(name)
         self._next = 0
-        if settings.dataset == "folder":
-            self._survey = _survey_folder(self.dataset, settings, progress)
 
     def fit(self, model: ModelInput) -> None:
-        settings = self.settings
-        if settings.dataset == "folder":
-            self._fit_folder(model)
+        if self.dataset.survey:
+            self._fit_folder(model, self.dataset.survey)
         dataset, self.side = self.dataset, self.dataset.side
         self._batching = Batching(dataset, self.settings)
         self.plan, self.classes, self.labelled = self._batching.plan, dataset.classes, dataset.labelled
@@ -54,10 +50,10 @@ class DatasetStream(Stream):
         if dataset.generated:
             self.notes.notice(_GENERATED)
 
-    def _fit_folder(self, model: ModelInput) -> None:
+    def _fit_folder(self, model: ModelInput, survey: ImageSurvey) -> None:
         """A user's folder takes its classes and its image size from the model."""
         settings = self.settings
-        reader = choose_reader(self._survey, settings, model.side, model.preprocessing, self.notes)
+        reader = choose_reader(survey, settings, model.side, model.preprocessing, self.notes)
         self.dataset = fit_folder(self.dataset, settings, model, reader, self.notes)
         order = settings.order if self.dataset.labelled or settings.order == "iid" else "given"  # others need labels
         domains = tuple(domain.name for domain in self.dataset.domains)
@@ -119,19 +115,12 @@ class DatasetStream(Stream):
         self._next = position["batch"]
 
     def digests(self) -> dict[str, str]:
-        return {f"the images of {domain.name}": digest_images(domain, used) for domain, used in self._batching.used}
+        found = {f"the images of {domain.name}": digest_images(domain, used) for domain, used in self._batching.used}
+        return found | {"the data set": digest_data(self.dataset.domains)}
 
     @property
     def largest_batch(self) -> int:
         return max(len(part.indices) for part in self._batching.parts)
-
-
-def _survey_folder(dataset: Dataset, settings: Settings, progress: Progress) -> ImageSurvey:
-    domains = {domain.name: domain for domain in cast(Sequence[FileDomain], dataset.domains)}.values()
-    paths = (domain.path(index) for domain in domains for index in range(len(domain.files)))
-    survey = survey_files(paths, sum(len(domain.files) for domain in domains), progress, not settings.pixel_range)
-    survey.require_readable(bool(settings.skip_bad))
-    return survey
 
 
 def _counting(batch: StreamBatch, empty: Sequence[StreamBatch]) -> StreamBatch:

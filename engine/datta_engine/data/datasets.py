@@ -1,44 +1,47 @@
 """Opens the data set that settings name."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from datta_engine.core.progress import Progress
-from datta_engine.data.base import Dataset, Domain, MemoryDomain, Missing
+from datta_engine.data.base import Dataset, MemoryDomain, Missing
 from datta_engine.data.cifar import cifar_c_root, open_cifar_c
 from datta_engine.data.clean import open_clean
-from datta_engine.data.folder import open_folder
+from datta_engine.data.folder import open_folder, shown
 from datta_engine.data.imagenet import imagenet_c_root, open_imagenet_c
 from datta_engine.data.images import FileDomain
-from datta_engine.data.reader import ImageReader
 from datta_engine.data.renditions import imagenet_d_root, masked_root, open_imagenet_d, open_masked
 from datta_engine.data.schedules import clean_between, gradual
 from datta_engine.spec.settings import Settings
 
 
 def open_dataset(settings: Settings, progress: Progress) -> Dataset:
-    """With the domains that the schedule adds."""
+    """Open the data set, with the domains that the schedule adds."""
     if settings.schedule == "gradual":
         return gradual(
             lambda level: _open(settings.model_copy(update={"severity": level}), progress), settings.severity
         )
     dataset = _open(settings, progress)
-    return clean_between(dataset, _clean(settings, dataset)) if settings.schedule == "clean-between" else dataset
+    return _with_clean(settings, dataset) if settings.schedule == "clean-between" else dataset
 
 
-def _clean(settings: Settings, dataset: Dataset) -> Domain:
+def _with_clean(settings: Settings, dataset: Dataset) -> Dataset:
     if settings.dataset == "demo" or not settings.clean_data:
         from datta_engine.data import demo
 
         grey, labels = demo.read_images("images")
-        return MemoryDomain("clean", labels, demo.as_rgb(grey))
-    clean = open_clean(settings.clean_data, len(dataset.classes), None, 0)
+        return clean_between(dataset, MemoryDomain("clean", labels, demo.as_rgb(grey)))
+    clean = open_clean(settings.clean_data, len(dataset.classes), None, 0, settings.revision)
     if clean.pixels is not None:
-        return MemoryDomain("clean", clean.labels, clean.pixels)
+        return clean_between(dataset, MemoryDomain("clean", clean.labels, clean.pixels))
     files = np.array([os.fsencode(file.relative_to(clean.origin)) for file in clean.files])
-    return FileDomain("clean", clean.labels, clean.origin, files, ImageReader.usual(dataset.side))
+    reader = replace(clean.reader(dataset.side), revision=settings.revision)
+    corrections = ("clean images",) if clean.corrected and settings.revision > 1 else ()
+    dataset = replace(dataset, notices=(*dataset.notices, *map(shown, clean.notices)), corrections=corrections)
+    return clean_between(dataset, FileDomain("clean", clean.labels, clean.origin, files, reader))
 
 
 def _open(settings: Settings, progress: Progress) -> Dataset:
@@ -62,7 +65,7 @@ def _open(settings: Settings, progress: Progress) -> Dataset:
 
 
 def locate(dataset: str, data_dir: Path | None) -> Path | None:
-    """The folder that a run on one of the published data sets would read, if there is one."""
+    """Return the folder that a run on one of the published data sets would read, if there is one."""
     try:
         match dataset:
             case "cifar10-c" | "cifar100-c":

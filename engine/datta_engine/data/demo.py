@@ -40,12 +40,12 @@ class DemoDomain:
 
 @lru_cache(maxsize=1)
 def _corrupted(domain: DemoDomain) -> Pixels:
-    """The whole domain at once, so that an image is the same in any order and batch size."""
+    """Corrupt the whole domain at once, so that an image is the same in any order and batch size."""
     return corrupt(as_rgb(domain.grey), domain.corruption, domain.severity, domain.seed)
 
 
 def read_images(name: str) -> tuple[Pixels, Indices]:
-    """The grey pixels and the labels of the test `images`, or of the clean `source` ones."""
+    """Return the grey pixels and the labels of the test `images`, or of the clean `source` ones."""
     with np.load(DEMO_FOLDER / f"{name}.npz") as content:
         return content["images"], content["labels"].astype(np.int64)
 

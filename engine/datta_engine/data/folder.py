@@ -2,9 +2,10 @@
 
 import os
 import re
+import shlex
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,26 +15,27 @@ from datta_engine.core.progress import Progress
 from datta_engine.data.base import Dataset, is_content, require_domains
 from datta_engine.data.images import FileDomain, is_image
 from datta_engine.data.reader import ImageReader
+from datta_engine.data.survey import survey_files
+from datta_engine.spec.class_lists import join_names
 from datta_engine.spec.settings import Settings
 
 Parts = tuple[str, ...]
 """A path below the root."""
-_LITTER = ("thumbs.db", "desktop.ini")
 _LAYOUTS = "<domain>/<class>/<image>, <class>/<image>, or images alone"
 
 
 def plain(name: str) -> str:
-    """A name as it is compared: macOS decomposes accents, and people vary case and separators."""
+    """Return a name as it is compared. macOS decomposes accents, and people vary case and separators."""
     return re.sub(r"[\s_]+", " ", shown(name)).strip().lower()
 
 
 def natural(name: str) -> list[str | int]:
-    """Sorts frame2 before frame10."""
+    """Return a sort key that puts frame2 before frame10."""
     return [int(piece) if n % 2 else piece for n, piece in enumerate(re.split(r"(\d+)", plain(name)))]
 
 
 def shown(name: str) -> str:
-    """A file name need not be valid UTF-8, but the record must."""
+    """Return a file name as valid text. The name need not be UTF-8, but the record must be."""
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
 
 
@@ -51,8 +53,7 @@ def open_folder(settings: Settings, progress: Progress) -> Dataset:
     by_domain: dict[str, list[Parts]] = {}
     for parts in images:
         by_domain.setdefault(parts[0] if has_domains else root.resolve().name, []).append(parts)
-    names = _by_plain_name(by_domain, root)
-    chosen = [names.get(plain(name), name) for name in settings.domains] or list(by_domain)
+    chosen = _choose_domains(settings.domains, _by_plain_name(by_domain, root), notices) or list(by_domain)
     require_domains(chosen, by_domain, str(root))
 
     folders = dict.fromkeys(parts[-2] for parts in images if labelled)
@@ -65,7 +66,33 @@ def open_folder(settings: Settings, progress: Progress) -> Dataset:
         labels = np.array([label_of[parts[-2]] if labelled else 0 for parts in by_domain[name]], np.int64)
         files = np.array([os.fsencode("/".join(parts)) for parts in by_domain[name]])
         domains[name] = FileDomain(shown(name), labels, root, files, ImageReader.usual(224))
-    return Dataset([domains[name] for name in chosen], classes, 224, root, labelled, notices=(*map(shown, notices),))
+    paths = (domain.path(index) for domain in domains.values() for index in range(len(domain.files)))
+    survey = survey_files(paths, sum(len(by_domain[name]) for name in domains), progress, not settings.pixel_range)
+    survey.require_readable(bool(settings.skip_bad))
+    visits = [domains[name] for name in chosen]
+    return Dataset(visits, classes, 224, root, labelled, notices=(*map(shown, notices),), survey=survey)
+
+
+def _choose_domains(wanted: Sequence[str], folders: dict[str, str], notices: list[str]) -> list[str]:
+    """Return the folder of each wanted domain. `--domains` is split at commas, so `rain, heavy` arrives in pieces."""
+    pieces, chosen = [plain(name) for name in wanted], list[str]()
+    in_pieces = {tuple(filter(None, map(plain, key.split(",")))): name for key, name in folders.items() if "," in key}
+    most, place = max(map(len, in_pieces), default=0), 0
+    while place < len(pieces):
+        runs = (tuple(pieces[place : place + length]) for length in range(most, 0, -1))
+        run = next((run for run in runs if run in in_pieces), None)
+        if run and not all(piece in folders for piece in run):
+            chosen.append(in_pieces[run])
+            place += len(run)
+            continue
+        if run:
+            notices.append(
+                f"--domains is read as the folders {' and '.join(run)}. For the one folder {in_pieces[run]}, put its "
+                f"name in double quotes: --domains {shlex.quote(join_names([in_pieces[run]]))}"
+            )
+        chosen.append(folders.get(pieces[place], wanted[place]))
+        place += 1
+    return chosen
 
 
 def _by_plain_name(names: Iterable[str], folder: Path) -> dict[str, str]:
@@ -77,7 +104,7 @@ def _by_plain_name(names: Iterable[str], folder: Path) -> dict[str, str]:
 
 
 def _walk(folder: Path, parts: Parts = (), above: Parts = ()) -> Iterator[Parts]:
-    """Every file. Links are followed, except back to a folder above."""
+    """Yield every file. Links are followed, except back to a folder above."""
     if (real := os.path.realpath(folder)) in above:
         return
     try:
@@ -88,12 +115,12 @@ def _walk(folder: Path, parts: Parts = (), above: Parts = ()) -> Iterator[Parts]
     for name, is_folder in sorted(content, key=lambda entry: (natural(entry[0]), entry[0])):
         if is_folder:
             yield from _walk(folder / name, (*parts, name), (*above, real))
-        elif name.lower() not in _LITTER:
+        else:
             yield *parts, name
 
 
 def _images(root: Path, labelled: bool) -> tuple[list[Parts], list[str]]:
-    """The images to run on, and what to tell the user about the files that are left out."""
+    """Return the images to run on, and what to tell the user about the files that are left out."""
     images, others = list[Parts](), list[Parts]()
     for parts in _walk(root):
         (images if is_image(parts[-1]) else others).append(parts)

@@ -33,7 +33,7 @@ _DATA_NAMES = {*CORRUPTIONS, "noise", "blur", "weather", "digital", "extra"}
 
 @dataclass(frozen=True)
 class Target:
-    """What appears whole or not at all: a CIFAR-C file, or an ImageNet-C folder of one severity."""
+    """One output, written whole or not at all: a CIFAR-C file, or an ImageNet-C folder of one severity."""
 
     name: str
     severities: Sequence[int]
@@ -118,7 +118,7 @@ def plan(
 
 
 def _root(data_dir: Path, title: str) -> Path:
-    """The folder in which `run` will look, given the same --data-dir."""
+    """Return the folder in which `run` will look, given the same --data-dir."""
 
     def is_title(path: Path) -> bool:
         return re.sub(r"[\W_]", "", path.name.lower()) == title.lower().replace("-", "")
@@ -179,7 +179,7 @@ def _explained(problem: str, remedy: str) -> Iterator[None]:
 
 @contextmanager
 def _whole(path: Path) -> Iterator[Path]:
-    """A hidden name to write to, which becomes `path` if nothing goes wrong."""
+    """Yield a hidden name to write to. It becomes `path` if nothing goes wrong."""
     path.parent.mkdir(exist_ok=True)
     partial = path.with_name(f".partial-{path.name}-{secrets.token_hex(4)}")
     try:

@@ -20,7 +20,7 @@ _LAYOUT = "It holds <corruption>/<severity>/<wnid>/*.JPEG. To get it: datta-tui 
 
 
 def imagenet_classes() -> tuple[dict[str, int], list[str]]:
-    """Each wnid's label, which is its place among all 1,000 whatever is on disk, and each label's name."""
+    """Return each wnid's label and each label's name. A label is the place among all 1,000, whatever is on disk."""
     from timm.data.imagenet_info import ImageNetInfo
 
     info = ImageNetInfo()
@@ -30,7 +30,7 @@ def imagenet_classes() -> tuple[dict[str, int], list[str]]:
 
 
 def _corruption_folders(root: Path) -> dict[str, Path]:
-    """Users unpack the archives into the root, or each into a folder of its name."""
+    """Return each corruption's folder. Users unpack an archive into the root, or into a folder of its name."""
     top = entries(root)
     nested = {name: path for archive in _ARCHIVES if archive in top for name, path in entries(top[archive]).items()}
     return {name: path for name, path in (nested | top).items() if name in CORRUPTIONS and path.is_dir()}
@@ -66,7 +66,10 @@ def open_imagenet_c(settings: Settings, progress: Progress) -> Dataset:
 
 
 def list_classes(name: str, folder: Path, labels: Mapping[str, int], expected: str | None) -> FileDomain:
-    """The images in `folder`/<class>/. A class not in `labels` is no `expected` name, or without that is ignored."""
+    """List the images in `folder`/<class>/.
+
+    A class folder that is not in `labels` is refused as being no `expected` name. If that is None, it is ignored.
+    """
     files: list[bytes] = []
     classes: list[int] = []
     for key, path in entries(folder).items():

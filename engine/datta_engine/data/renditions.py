@@ -40,7 +40,7 @@ OTHER = "(other)"
 
 
 def masked_root(data_dir: Path | None, name: str) -> Path:
-    """The folder of ImageNet-R's or -A's wnids. Unpacking often adds a level above it."""
+    """Return the folder of ImageNet-R's or -A's wnids. Unpacking often adds a level above it."""
 
     def inner(folder: Path) -> Path:
         return entries(folder).get(name, folder)
@@ -53,7 +53,7 @@ def masked_root(data_dir: Path | None, name: str) -> Path:
 
 
 def masked_outputs(name: str) -> dict[str, int]:
-    """The set's 200 wnids in order, each with its place among the 1,000."""
+    """Return the set's 200 wnids in order, each with its place among the 1,000."""
     places = imagenet_classes()[0]
     return {wnid: places[wnid] for wnid in (_TABLES / f"{name}.txt").read_text(encoding="utf-8").split()}
 

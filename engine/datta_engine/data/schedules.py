@@ -23,7 +23,7 @@ class Visit(NamedTuple):
 
 
 def gradual(at_severity: Callable[[int], Dataset], highest: int) -> Dataset:
-    """Each corruption rises from severity 1 to the `highest`, and falls back."""
+    """Return a data set in which each corruption rises from severity 1 to the `highest`, and falls back."""
     sets = [at_severity(severity) for severity in range(1, highest + 1)]
     domains: list[Domain] = []
     for levels in zip(*(dataset.domains for dataset in sets), strict=True):
@@ -39,7 +39,7 @@ def clean_between(dataset: Dataset, clean: Domain) -> Dataset:
 
 
 def uneven(visits: Sequence[Visit], seed: int) -> list[Visit]:
-    """A piece of each visit, whose length is drawn evenly on a log scale."""
+    """Return a piece of each visit, whose length is drawn evenly on a log scale."""
     rng, pieces = np.random.default_rng([seed, 1]), []
     for domain, order in visits:
         length = max(round(min(len(order), _LONGEST_VISIT) * 10 ** -rng.random()), 1)
@@ -63,7 +63,7 @@ class MixedDomain:
 
 
 def mixed(visits: Sequence[Visit], settings: Settings) -> Visit:
-    """The same images, each from any domain.
+    """Return one visit that holds the images of all `visits`, shuffled together.
 
     They are dealt into as many piles as there were visits, and each pile is ordered by itself. So the runs of one
     class are as long as in the other schedules.
@@ -75,9 +75,9 @@ def mixed(visits: Sequence[Visit], settings: Settings) -> Visit:
     stream = []
     for number, dealt in enumerate(piles):
         pile = dealt[rows[dealt].argsort(kind="stable")]  # file order, for --order given
-        stream.append(
-            pile[stream_order(labels[pile], settings.order, len(pile), settings.delta, settings.seed + number)]
-        )
+        seed = settings.seed + number
+        order = stream_order(labels[pile], settings.order, len(pile), settings.delta, seed, settings.imbalance_ratio)
+        stream.append(pile[order])
     return Visit(
         MixedDomain("mixed", labels, [domain for domain, _ in visits], member_of, rows), np.concatenate(stream)
     )

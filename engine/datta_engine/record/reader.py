@@ -20,7 +20,7 @@ _decode = msgspec.json.Decoder(StoredEvent).decode
 
 
 class _Tail:
-    """The events in a file that have not been read yet."""
+    """Reads the events that have been added to a file since the last call."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.offset, self.size, self._lines = path, 0, 0, 0
@@ -115,14 +115,14 @@ class RecordReader:
         self._events, self._pace = _Tail(directory / EVENTS), _Tail(directory / PACE)
 
     def read(self) -> list[StoredEvent]:
-        """The next few megabytes of new events. An unfinished last line is left for later."""
+        """Return the next few megabytes of new events. An unfinished last line is left for later."""
         try:
             return self._events.read() + (self._pace.read() if self._pace.path.exists() else [])
         except OSError as error:
             raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
 
     def rewritten(self) -> bool:
-        """Whether what was read is no longer the start of the record, as when `--resume` has cut it back.
+        """Return whether what was read is no longer the start of the record, as when `--resume` has cut it back.
 
         While that is so, `read` gives nothing more of that file. A new reader gives the record as it now is.
         """
@@ -142,7 +142,7 @@ class RecordReader:
             return 0
 
     def thumbnails(self, offset: int, length: int) -> bytes:
-        """A batch's JPEG strip, or nothing if the run was copied without its thumbnails."""
+        """Return a batch's JPEG strip, or nothing if the run was copied without its thumbnails."""
         try:
             with _regular(self.directory / THUMBNAILS).open("rb") as file:
                 file.seek(offset)
@@ -152,7 +152,7 @@ class RecordReader:
 
 
 def _regular(path: Path) -> Path:
-    """An archive from someone else may hold a pipe or a link to a device, and reading those never ends."""
+    """Refuse a pipe or a link to a device. Someone else's run may hold one, and reading it would never end."""
     if not stat.S_ISREG(path.stat().st_mode):
         raise OSError(None, "it is no ordinary file", str(path))
     return path

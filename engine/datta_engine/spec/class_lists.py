@@ -5,18 +5,24 @@ import io
 import os
 from pathlib import Path
 
+import msgspec
+
 from datta_engine.core.documents import BadDocument, read_json, read_text
 from datta_engine.core.limits import CLASS_LIST_BYTES, CLASSES
 
+_JSON_FORMS = 'should hold one list of names in the order of the outputs, such as ["cat", "dog"], or {"0": "cat", ...}'
+_DELIMITERS = "\t;,"
+"""Spreadsheets put one of these between columns. A name is more likely to hold a later one."""
+
 
 def read_class_list(given: str) -> list[str]:
-    """`given` is a file, or the names themselves with commas between. A `ValueError` says what is wrong with it."""
+    """Read a file, or the names themselves with commas between. A `ValueError` says what is wrong with them."""
     path = Path(os.path.expanduser(given.strip()))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     try:
         if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a list too long for a file's name)
             return _names(_from_json(path) if path.suffix.lower() == ".json" else _from_text(path))
         if "," in given:
-            return _names(given.split(","))
+            return _names(split_names(given))
     except OSError as error:
         raise ValueError(f"it cannot be read ({error.strerror})") from None
     except csv.Error as error:
@@ -26,21 +32,61 @@ def read_class_list(given: str) -> list[str]:
     raise ValueError("there is no such file. Give a file with one name a line, or names with commas between")
 
 
+def split_names(text: str) -> list[str]:
+    """Split names at their commas. As in CSV, a name that holds a comma goes in double quotes."""
+    if '"' not in text:
+        return text.split(",")
+    try:
+        return [name for row in csv.reader(io.StringIO(text, newline=""), skipinitialspace=True) for name in row]
+    except csv.Error as error:
+        raise ValueError(str(error)) from None
+
+
+def join_names(names: list[str]) -> str:
+    """Return the text that `split_names` turns into these names."""
+    csv.writer(text := io.StringIO(), lineterminator="").writerow(names)
+    return text.getvalue()
+
+
 def _from_json(path: Path) -> list[str]:
+    """Read a list, a table from number to name such as `id2label`, or its inverse such as `class_to_idx`."""
     content = read_json(path, CLASS_LIST_BYTES)
-    if not isinstance(content, list) or not all(type(name) in (str, int) for name in content):
-        raise BadDocument('should hold one list of names in the order of the outputs, such as ["cat", "dog"]')
-    return [str(name) for name in content]
+    try:
+        names = msgspec.convert(content, list[str | int] | dict[str, str | int])
+    except msgspec.ValidationError:
+        raise BadDocument(_JSON_FORMS) from None
+    if isinstance(names, list):
+        return [str(name) for name in names]
+    # Where both sides are numbers, the quoted ones are the names.
+    pairs = [[str(value), key] if isinstance(value, int) else [key, value] for key, value in names.items()]
+    if numbered := _by_number(pairs):
+        return numbered
+    raise BadDocument(f"{_JSON_FORMS} with each number from 0 on")
 
 
 def _from_text(path: Path) -> list[str]:
     text = read_text(path, CLASS_LIST_BYTES).strip()
-    if "\n" in text and path.suffix.lower() != ".csv":
+    if "\n" in text and path.suffix.lower() not in (".csv", ".tsv"):
         return text.split("\n")
-    rows = [row for cells in csv.reader(io.StringIO(text), skipinitialspace=True) if (row := _filled(cells))]
+    lines = text.split("\n")
+    delimiter = next((mark for mark in _DELIMITERS if all(mark in line for line in lines[:-1] or lines if line)), ",")
+    table = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    rows = [row for cells in table if (row := _filled(cells))]
     if len(rows) > 1 and (wide := next((row for row in rows if len(row) > 1), None)):
-        raise BadDocument(f"has several columns, as in {wide[:3]}. Keep only the names' column, with no heading")
+        for body in rows, rows[1:]:  # the first row may be a heading
+            if numbered := _by_number(body) or _by_number([row[::-1] for row in body]):
+                return numbered
+        raise BadDocument(
+            f"has several columns, as in {wide[:3]}. Keep only the names, or the names and their numbers from 0 on"
+        )
     return [cell for row in rows for cell in row]
+
+
+def _by_number(pairs: list[list[str]]) -> list[str] | None:
+    """Return the names in the order of their numbers, if each pair is a number and a name and they count from 0."""
+    names = {pair[0]: pair[1] for pair in pairs if len(pair) == 2}
+    numbers = [str(number) for number in range(len(pairs))]
+    return [names[number] for number in numbers] if names.keys() == set(numbers) else None
 
 
 def _filled(words: list[str]) -> list[str]:

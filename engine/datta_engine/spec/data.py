@@ -5,13 +5,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from datta_engine.spec.class_lists import read_class_list
+from datta_engine.spec.class_lists import read_class_list, split_names
 from datta_engine.spec.fields import Count, Folded, Group, Metavar, Number, OptionalFolder, fold
 from datta_engine.spec.presets import TEST_CORRUPTIONS
 
 DatasetName = Literal[
     "demo", "cifar10-c", "cifar100-c", "imagenet-c", "imagenet-r", "imagenet-a", "imagenet-d", "folder", "input"
 ]
+_Interpolation = Literal["nearest", "bilinear", "bicubic", "box", "hamming", "lanczos"]
 ONLY_FOR = {
     "subset": ("imagenet-c",),
     "classes": ("folder", "input"),
@@ -35,10 +36,13 @@ class DataSettings(Group):
     subset: Annotated[Literal["all", "robustbench"], Folded] = Field(
         "all", description="ImageNet-C: every image, or RobustBench's 5,000."
     )
-    order: Annotated[Literal["dirichlet", "sorted", "iid", "given"], Folded] = Field(
+    order: Annotated[Literal["dirichlet", "sorted", "iid", "given", "imbalanced"], Folded] = Field(
         "dirichlet", description="The order of images within a domain."
     )
     delta: Number = Field(0.1, gt=0, description="The Dirichlet parameter; smaller gives longer runs of one class.")
+    imbalance_ratio: Number = Field(
+        500_000, ge=1, description="For --order imbalanced: how much likelier a period's own class is than any other."
+    )
     schedule: Annotated[Literal["abrupt", "gradual", "mixed", "uneven", "clean-between"], Folded] = Field(
         "abrupt", description="How the domains follow one another."
     )
@@ -50,7 +54,7 @@ class DataSettings(Group):
     @field_validator("domains", mode="before")
     @classmethod
     def _split_domains(cls, value: object) -> object:
-        names = value.split(",") if isinstance(value, str) else value
+        names = split_names(value) if isinstance(value, str) else value
         if not isinstance(names, list | tuple):
             return names
         names = [name for name in map(fold, names) if name != ""]
@@ -73,11 +77,11 @@ class OwnImageSettings(Group):
         le=2,
         description="The share of the scaled image that is kept, as in timm; the model's if not given.",
     )
-    crop_mode: Annotated[Literal["center", "squash", "border"] | None, Folded] = Field(
-        None, description="Scale an image's short side, both sides, or its long side with padding."
+    crop_mode: Annotated[Literal["center", "squash", "border"] | None, Folded, Metavar("NAME")] = Field(
+        None, description="center scales the short side, squash both sides, and border the long side, with padding."
     )
-    interpolation: Annotated[Literal["nearest", "bilinear", "bicubic", "box", "hamming", "lanczos"] | None, Folded] = (
-        Field(None, description="How images are scaled; as the model states, or bilinear, if not given.")
+    interpolation: Annotated[_Interpolation | None, Folded, Metavar("NAME")] = Field(
+        None, description="nearest, bilinear, bicubic, box, hamming or lanczos; the model's if not given."
     )
     pixel_range: Annotated[tuple[Number, Number] | None, Metavar("LOW,HIGH")] = Field(
         None, description="Black and white in images of over 8 bits, such as 0,4095; measured if not given."

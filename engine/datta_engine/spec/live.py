@@ -10,7 +10,7 @@ from datta_engine.spec.fields import Count, Group, Metavar, Number, OptionalFile
 from datta_engine.spec.presets import PRESETS
 
 _NEED_INPUT = ("follow", "stride", "label_file", "max_latency")
-_NEED_DATA_SET = ("domains", "severity", "order", "delta", "schedule", "rounds", "clean_data")
+_NEED_DATA_SET = ("domains", "severity", "order", "delta", "imbalance_ratio", "schedule", "rounds", "clean_data")
 
 
 class InputSettings(Group):
