@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from datta_engine.run.session import Session
 
 _ENVIRONMENT = {"data_dir": "DATTA_DATA_DIR", "model_dir": "DATTA_MODEL_DIR"}
+_PLUGIN_FLAGS = "datta_tui.plugin_flags"
 _OWN_PANEL = "Settings of single methods"
 
 
@@ -121,11 +122,13 @@ def takes_experiment(command: Callable[..., None]) -> Callable[..., None]:
     config = _parameter("config", Path | None, typer.Option("--config", help=about, metavar="FILE"))
 
     @functools.wraps(command)
-    def wrapper(**given: Any) -> None:
+    def wrapper(context: typer.Context, **given: Any) -> None:
         arguments, file = {parameter.name: given.pop(parameter.name) for parameter in own}, given.pop("config")
+        given |= context.meta.get(_PLUGIN_FLAGS, {})
         command(Request({name: value for name, value in given.items() if value is not None}, file), **arguments)
 
-    return _with_parameters(wrapper, [*own, config, *_settings()])
+    context = inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
+    return _with_parameters(wrapper, [context, *own, config, *_settings()])
 
 
 class ExperimentCommand(TyperCommand):
@@ -134,6 +137,7 @@ class ExperimentCommand(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         words = [word for arg in args for word in (arg.split("=", 1) if arg.startswith("--method=") else [arg])]
         methods = [value for option, value in zip(words, words[1:], strict=False) if option == "--method"]  # noqa: RUF007
+        own: dict[str, FieldInfo] = {}
         if methods and (spec := _declared_plugin(methods[-1])):
             taken = {parameter.name for parameter in self.params} - OWN_SETTINGS  # those stay under --options
             own = {name: info for name, info in spec.own_settings.items() if name not in taken}
@@ -144,7 +148,9 @@ class ExperimentCommand(TyperCommand):
             carrier.command()(_with_parameters(lambda: None, parameters))
             added = typer.main.get_command(carrier).params
             self.params = [*(parameter for parameter in self.params if parameter.name not in own), *added]
-        return super().parse_args(ctx, args)
+        rest = super().parse_args(ctx, args)
+        ctx.meta[_PLUGIN_FLAGS] = {name: ctx.params.pop(name, None) for name in own}  # Typer would not pass them on
+        return rest
 
 
 def _declared_plugin(method: str) -> MethodSpec | None:

@@ -36,8 +36,7 @@ from datta_engine.stages.pipeline import Pipeline
 def own_modes(device: torch.device) -> Iterator[None]:
     """Leave the caller's inference mode and autocast, and make the model's GPU the current one for kernels."""
     on_gpu = torch.cuda.device(device) if device.type == "cuda" else nullcontext()
-    no_autocast = torch.autocast(device.type, enabled=False) if device.type != "meta" else nullcontext()
-    with torch.inference_mode(False), no_autocast, on_gpu:
+    with torch.inference_mode(False), torch.autocast(device.type, enabled=False), on_gpu:
         yield
 
 

@@ -113,6 +113,8 @@ def _own_copy(model: nn.Module) -> nn.Module:
     """Return a float32 copy in inference mode. What `torch.compile` wrapped is unwrapped, since its layers change."""
     if not isinstance(model, nn.Module):
         raise InputError(f"adapt() takes a torch.nn.Module, not {type(model).__name__}.")
+    if any(tensor.is_meta for tensor in (*model.parameters(), *model.buffers())):
+        raise InputError("The model has tensors on the meta device, which hold no values. Load its weights first.")
     try:
         copied = clone(getattr(model, "_orig_mod", model)).float().eval()
     except torch.OutOfMemoryError:
