@@ -12,6 +12,8 @@ NESTING = 32
 
 CLASSES = 100_000
 LAYERS = 10_000
+PICKLE_CLASSES = 1_000
+"""The different classes and functions that a checkpoint may name."""
 BATCH_IMAGES = 65_536
 IMAGE_PIXELS, IMAGE_SIDE = 160_000_000, 65_535
 IMAGE_BYTES = 2000 * MB

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -31,15 +32,18 @@ class Normalized(Wrapper):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, network: nn.Module, mean: Sequence[float], std: Sequence[float]) -> None:
+    def __init__(self, network: nn.Module, mean: Sequence[float], std: Sequence[float], bgr: bool = False) -> None:
+        """With `bgr`, the channels are reversed first."""
         super().__init__()
-        self.network = network
+        self.network, self.bgr = network, bgr
         self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1))
         self.register_buffer("std", torch.tensor(std).view(-1, 1, 1))
 
-    def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.network((images - self.mean) / self.std)
-        return logits
+    def forward(self, images: Tensor) -> Any:
+        return self.network(((images.flip(1) if self.bgr else images) - self.mean) / self.std)
+
+    def same_as(self, other: nn.Module) -> bool:
+        return isinstance(other, Normalized) and self.mean.equal(other.mean) and self.std.equal(other.std)
 
 
 @dataclass
@@ -55,16 +59,19 @@ class LoadedModel:
     """How the model's library prepares a photograph, if that is known."""
     classes: list[str] | None = None
     """The name of each output, if the model brings them."""
+    own_code: bool = False
+    """A function of the user's built it."""
 
     def normalize_by(self, mean: Sequence[float], std: Sequence[float]) -> None:
         """Use these values in place of a library's, or in front of any other network."""
         old = self.network
-        self.network = new = Normalized(old.network if isinstance(old, Normalized) else old, mean, std)
-        if not (isinstance(old, Normalized) and old.mean.equal(new.mean) and old.std.equal(new.std)):
+        inner, bgr = (old.network, old.bgr) if isinstance(old, Normalized) else (old, False)
+        self.network = new = Normalized(inner, mean[::-1] if bgr else mean, std[::-1] if bgr else std, bgr)
+        if not new.same_as(old):
             self.targets = None  # they were measured on other input
 
     def fit_to(self, targets_path: Path) -> str | None:
-        """Make the network what a file of targets assumes, and return a notice if that changed it."""
+        """Turn ResNeXt-29's normalization off if the targets are the DA-TTA authors', and return a notice if so."""
         # By name, so that RobustBench's class needs no import.
         kinds = "ResNeXt29", "Hendrycks2020AugMixResNeXtNet"
         resnext = next((module for module in self.network.modules() if type(module).__name__ in kinds), None)

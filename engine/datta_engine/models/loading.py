@@ -1,4 +1,4 @@
-"""From `--model` and `--checkpoint` to a network that takes RGB in [0, 1], and the exact name of its weights."""
+"""Turns `--model` and `--checkpoint` into a network that takes RGB in [0, 1]."""
 
 from pathlib import Path
 
@@ -10,10 +10,13 @@ from datta_engine.core.fetch import fetch, sha256_of
 from datta_engine.core.notes import Notes
 from datta_engine.core.progress import Progress
 from datta_engine.core.user_code import import_file
-from datta_engine.models.checkpoints import build_for, fingerprint, load_checkpoint
+from datta_engine.models.checkpoints import Checkpoint
 from datta_engine.models.demo_net import demo_net
+from datta_engine.models.fingerprints import fingerprint
+from datta_engine.models.huggingface import from_huggingface
 from datta_engine.models.libraries import from_timm, from_torchvision
 from datta_engine.models.loaded import LoadedModel, Normalized
+from datta_engine.models.normalization import set_normalization
 from datta_engine.models.resnet18 import RENAMES, cifar_resnet18
 from datta_engine.models.zoo import ALIASES, RESNET18, ZOO, ZooModel, weights_path
 from datta_engine.spec.fields import code_file
@@ -24,9 +27,26 @@ __all__ = ["LoadedModel", "Normalized", "load_model"]
 
 def load_model(settings: Settings, classes: int | None, progress: Progress, notes: Notes | None = None) -> LoadedModel:
     """`classes` is the number of outputs that the data set needs, or None where the model decides."""
-    spec, checkpoint = ALIASES.get(settings.model.lower(), settings.model), settings.checkpoint
+    notes = notes or Notes()
+    path, key = settings.checkpoint, settings.checkpoint_key
+    checkpoint = Checkpoint(path, key, notes, revision=settings.revision) if path else None
+    spec = ALIASES.get(settings.model.lower(), settings.model)
     if spec.lower() == "resnet-18":
         spec = "resnet-18-cifar" if settings.dataset in ("demo", "cifar10-c", "cifar100-c") else RESNET18
+    model = _find(spec, checkpoint, classes, settings, progress, notes)
+    if checkpoint:
+        model.name = f"{spec} with {path}"
+    set_normalization(model, settings, notes)
+    if any(map(nn.parameter.is_lazy, model.network.parameters())):
+        raise InputError(f"{spec} has lazy layers with no weights yet. Give --checkpoint, or run the model once.")
+    model.network.float().eval().requires_grad_(False)
+    model.fingerprint = fingerprint(model.network)
+    return model
+
+
+def _find(
+    spec: str, checkpoint: Checkpoint | None, classes: int | None, settings: Settings, progress: Progress, notes: Notes
+) -> LoadedModel:
     kind, _, name = (part.strip() for part in spec.rpartition(":"))
     if code := code_file(spec):
         model = _from_file(*code, checkpoint)
@@ -34,61 +54,60 @@ def load_model(settings: Settings, classes: int | None, progress: Progress, note
         model = from_torchvision(name, checkpoint, progress)
     elif spec.lower().startswith("timm:"):
         model = from_timm(spec[5:].strip(), checkpoint)
+    elif spec.lower().startswith("hf:"):
+        model = from_huggingface(spec[3:], checkpoint, notes)
     elif kind.lower() == "robustbench":
         from datta_engine.models.robustbench_zoo import from_robustbench  # it imports timm, which takes a second
 
-        model = from_robustbench(name, classes, settings, progress)
+        model = from_robustbench(name, classes, settings, progress, checkpoint)
     elif spec.lower() in ZOO:
-        model = _from_zoo(ZOO[spec.lower()], classes, settings, progress)
+        model = _from_zoo(ZOO[spec.lower()], checkpoint, classes, settings, progress)
     elif spec.lower() == "resnet-18-cifar":
         if not checkpoint:
             raise InputError(
                 "No weights are published for the CIFAR form of ResNet-18. Give your own with --checkpoint, "
                 "and --mean and --std if they were trained on normalized images."
             )
-        model = LoadedModel(build_for(checkpoint, cifar_resnet18, RENAMES), spec, 32)
+        checkpoint.renames = RENAMES
+        model = LoadedModel(checkpoint.build(cifar_resnet18), spec, 32)
     elif spec.lower() == "demo":
         model = LoadedModel(demo_net(), "demo", 32, None if checkpoint else DEMO_FOLDER / "targets.json")
-        load_checkpoint(model.network, checkpoint or DEMO_FOLDER / "weights.safetensors")
+        (checkpoint or Checkpoint(DEMO_FOLDER / "weights.safetensors")).load_into(model.network)
     else:
         names = ["demo", *ZOO, "resnet-50", "resnet-18", "resnet-18-cifar"]
         raise InputError(
             f"There is no model {spec!r}.{suggest(spec, names)} Give --model one of {', '.join(names)}, "
-            "torchvision:NAME, timm:NAME, robustbench:NAME or FILE.py:FUNCTION."
+            "torchvision:NAME, timm:NAME, hf:NAME, robustbench:NAME or FILE.py:FUNCTION."
         )
-    if checkpoint:
-        model.name = f"{spec} with {checkpoint}"
-    if settings.mean and settings.std:
-        model.normalize_by(settings.mean, settings.std)
-    model.network.float().eval().requires_grad_(False)
-    model.fingerprint = fingerprint(model.network)
     return model
 
 
-def _from_zoo(entry: ZooModel, classes: int | None, settings: Settings, progress: Progress) -> LoadedModel:
+def _from_zoo(
+    entry: ZooModel, checkpoint: Checkpoint | None, classes: int | None, settings: Settings, progress: Progress
+) -> LoadedModel:
     name, outputs = f"robustbench/{entry.dataset}/{entry.name}", int(entry.dataset.removeprefix("cifar"))
-    if settings.checkpoint:
-        network = build_for(settings.checkpoint, entry.build)
-        published = sha256_of(settings.checkpoint) == entry.weights.sha256
+    if checkpoint:
+        network = checkpoint.build(entry.build)
+        published = sha256_of(checkpoint.path) == entry.weights.sha256
         return LoadedModel(network, name, 32, entry.targets if published else None)
     if classes not in (None, outputs):
         raise InputError(f"The weights of {settings.model} are for {entry.dataset}. Give your own with --checkpoint.")
     path = fetch(entry.weights, weights_path(settings.model_dir, entry.dataset, f"{entry.name}.pt"), progress)
     network = entry.build(outputs)
-    load_checkpoint(network, path, entry.weights.by_hand(path))
+    Checkpoint(path, remedy=entry.weights.by_hand(path)).load_into(network)
     return LoadedModel(network, name, 32, entry.targets)
 
 
-def _from_file(path: Path, function: str, checkpoint: Path | None) -> LoadedModel:
+def _from_file(path: Path, function: str, checkpoint: Checkpoint | None) -> LoadedModel:
     build = import_file(path, function)
     if isinstance(build, nn.Module) or not callable(build):
         raise InputError(f"{path}:{function} is no function. Name one that returns a torch.nn.Module.")
     try:
         network = build()
     except (Exception, SystemExit) as error:
-        raise InputError(f"{path}:{function} raised {describe(error)}. Mend it, or check --model.") from None
+        raise InputError(f"{path}:{function} raised {describe(error)}. Fix it, or check --model.") from None
     if not isinstance(network, nn.Module):
         raise InputError(f"{path}:{function} returned {type(network).__name__}. It must return a torch.nn.Module.")
     if checkpoint:
-        load_checkpoint(network, checkpoint)
-    return LoadedModel(network, f"{path}:{function}")
+        checkpoint.load_into(network)
+    return LoadedModel(network, f"{path}:{function}", own_code=True)

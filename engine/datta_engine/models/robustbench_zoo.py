@@ -4,6 +4,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from timm.models import create_model, get_pretrained_cfg
 from torch import Tensor, nn
@@ -13,7 +14,7 @@ from datta_engine.core.errors import InputError, describe, suggest
 from datta_engine.core.fetch import Published, fetch, sha256_of
 from datta_engine.core.progress import Progress
 from datta_engine.core.robustbench import import_robustbench
-from datta_engine.models.checkpoints import NUMPY_SCALARS, check_fit, load_checkpoint, read_checkpoint
+from datta_engine.models.checkpoints import Checkpoint
 from datta_engine.models.libraries import from_torchvision, hub_file
 from datta_engine.models.loaded import LoadedModel, Wrapper
 from datta_engine.models.zoo import DRIVE, RESNET50_TARGETS, ZOO, weights_path
@@ -22,10 +23,18 @@ from datta_engine.spec.settings import Settings
 _CLASSES = {"cifar10": 10, "cifar100": 100, "imagenet": 1000}
 _WITH_SPARE_KEYS = ("Diffenderfer2021", "Kireev2021")
 """Their published checkpoints hold more than the model uses."""
+_SCALAR = np.float64(0).__reduce__()[0]
+_NUMPY_SCALARS: list[Any] = [
+    _SCALAR,
+    (_SCALAR, "numpy.core.multiarray.scalar"),
+    np.dtype,
+    *(type(np.dtype(kind)) for kind in ("f4", "f8", "i4", "i8")),
+]
+"""Some published checkpoints hold an accuracy as a NumPy scalar, which the package's own `torch.load` would refuse."""
 
 
 class LogOf(Wrapper):
-    """An ensemble that returns probabilities, made to return logits whose softmax they are."""
+    """Turns an ensemble's probabilities into logits, by taking their logarithm."""
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
@@ -36,14 +45,16 @@ class LogOf(Wrapper):
 
 
 def corruption_zoo() -> dict[str, dict[str, Any]]:
-    """The package's entries, by data set and name."""
+    """Return the package's entries, by data set and name."""
     zoo = import_robustbench().model_zoo
     return {dataset.value: models[zoo.enums.ThreatModel.corruptions] for dataset, models in zoo.model_dicts.items()}
 
 
-def from_robustbench(spec: str, classes: int | None, settings: Settings, progress: Progress) -> LoadedModel:
+def from_robustbench(
+    spec: str, classes: int | None, settings: Settings, progress: Progress, checkpoint: Checkpoint | None = None
+) -> LoadedModel:
     dataset, name = _find(spec, classes)
-    entry, checkpoint = corruption_zoo()[dataset][name], settings.checkpoint
+    entry = corruption_zoo()[dataset][name]
     ours = next((model for model in ZOO.values() if (model.dataset, model.name) == (dataset, name)), None)
     if checkpoint and name == "Standard_R50":  # the package would fetch other weights just to build it
         return from_torchvision("resnet50", checkpoint, progress)
@@ -51,8 +62,8 @@ def from_robustbench(spec: str, classes: int | None, settings: Settings, progres
     with warnings.catch_warnings(action="ignore"):  # about its own use of torchvision and timm
         if checkpoint:
             network = entry["model"]() if entry["gdrive_id"] else create_model(_timm_name(name))
-            load_checkpoint(_parts(network, dataset)[0], checkpoint, spare_keys=name.startswith(_WITH_SPARE_KEYS))
-            targets = targets if ours and sha256_of(checkpoint) == ours.weights.sha256 else None
+            checkpoint.load_into(_parts(network, dataset)[0], spare_layers=name.startswith(_WITH_SPARE_KEYS))
+            targets = targets if ours and sha256_of(checkpoint.path) == ours.weights.sha256 else None
         else:
             files = _files(dataset, name, entry["gdrive_id"], settings.model_dir)
             network = _load(dataset, name, dict.fromkeys(files, ours.weights) if ours else files, progress)
@@ -61,7 +72,7 @@ def from_robustbench(spec: str, classes: int | None, settings: Settings, progres
 
 
 def _find(spec: str, classes: int | None) -> tuple[str, str]:
-    """The data set and name that `[DATASET/]NAME` stands for. Many names are used for two data sets."""
+    """Return the data set and name that `[DATASET/]NAME` stands for. Many names are used for two data sets."""
     zoo = corruption_zoo()
     given, _, wanted = (part.strip() for part in spec.lower().rpartition("/"))
     if given and given not in zoo:
@@ -88,7 +99,7 @@ def _find(spec: str, classes: int | None) -> tuple[str, str]:
 
 
 def _files(dataset: str, name: str, ids: str | list[str] | None, model_dir: Path | None) -> dict[Path, Published]:
-    """The files that the package will read. It would download absent ones itself, and keep a refusal's page."""
+    """Return the files that the package will read. We fetch them, because it would save an error page as weights."""
     if name == "Standard_R50":
         return dict([hub_file(ResNet50_Weights.IMAGENET1K_V1.url)])
     if not ids:
@@ -99,22 +110,22 @@ def _files(dataset: str, name: str, ids: str | list[str] | None, model_dir: Path
 
 
 def _load(dataset: str, name: str, files: dict[Path, Published], progress: Progress) -> nn.Module:
-    states = {path: read_checkpoint(fetch(file, path, progress), file.by_hand(path)) for path, file in files.items()}
+    checkpoints = [Checkpoint(fetch(file, path, progress), remedy=file.by_hand(path)) for path, file in files.items()]
     first = next(iter(files))
     try:
-        with torch.serialization.safe_globals(NUMPY_SCALARS):
+        with torch.serialization.safe_globals(_NUMPY_SCALARS):
             network: nn.Module = import_robustbench().load_model(name, first.parents[2], dataset, "corruptions")
     except Exception as error:  # it passes on whatever PyTorch or timm raise
         remedy = files[first].by_hand(first)
         raise InputError(f"RobustBench could not load {first} ({describe(error)[:160]}). {remedy}") from None
     # For many models the package lets any key be missing, which would leave random weights in place.
-    for part, (path, state) in zip(_parts(network, dataset, len(files) > 1), states.items(), strict=True):
-        check_fit(part, state, path, files[path].by_hand(path), spare_keys=True)
+    for part, checkpoint in zip(_parts(network, dataset, len(files) > 1), checkpoints, strict=True):
+        checkpoint.weights_for(part, spare_layers=True)
     return network
 
 
 def _parts(network: Any, dataset: str, ensemble: bool = False) -> list[nn.Module]:
-    """What each checkpoint holds. The ImageNet models are wrapped in their normalization."""
+    """Return the module that each checkpoint is for. The ImageNet models are wrapped in their normalization."""
     return list(network.models) if ensemble else [network.model if dataset == "imagenet" else network]
 
 

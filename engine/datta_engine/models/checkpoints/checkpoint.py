@@ -1,0 +1,182 @@
+"""`Checkpoint`: a file of weights that is read once, and then loaded into a model."""
+
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+
+from datta_engine.core.errors import InputError, describe, some
+from datta_engine.core.limits import CLASSES
+from datta_engine.core.notes import Notes
+from datta_engine.models.checkpoints.choosing import choose_set
+from datta_engine.models.checkpoints.leftovers import other_layers, unused
+from datta_engine.models.checkpoints.matching import BUILT_IN_NORMALIZATION, Matcher, WeightSet
+from datta_engine.models.checkpoints.names import plain_name
+from datta_engine.models.checkpoints.reading import WHOLE_MODEL, read_contents
+
+_TRIAL_OUTPUTS = 1000
+Convert = Callable[[dict[str, Any], nn.Module], Mapping[str, Any]]
+
+
+class Checkpoint:
+    def __init__(
+        self, path: Path, key: str | None = None, notes: Notes | None = None, remedy: str = "", revision: int = 2
+    ) -> None:
+        """`key` chooses among several sets of weights. `remedy` says how to replace a published file that is bad."""
+        self.path, self._key, self._notes, self._remedy, self._revision = path, key, notes or Notes(), remedy, revision
+        self._contents = read_contents(path, remedy or "Download or copy it again.")
+        self.renames: Mapping[str, str] = {}
+        """Other spellings of the parts of a key, such as `linear` for `fc`."""
+        self.convert: Convert | None = None
+        """The model library's own way to translate other keys. It is tried only if tensors are missing."""
+
+    def rows(self, key: str) -> int | None:
+        """Return the length of the first tensor whose key ends in `key`. For a head, that is its number of outputs."""
+        ending = plain_name(key, self.renames)
+        for stored, value in self._contents.tensors.items():
+            if plain_name(stored, self.renames)[-len(ending) :] == ending and value.ndim:
+                return self._within_limit(len(value))
+        return None
+
+    def build(self, make: Callable[[int], nn.Module]) -> nn.Module:
+        """Return the network that `make` builds for as many outputs as the file has, with the file's weights."""
+        model = make(_TRIAL_OUTPUTS)
+        sized = {key: value for key, value in model.named_parameters() if value.shape[:1] == (_TRIAL_OUTPUTS,)}
+        if heads := [key for key, value in sized.items() if value.ndim > 1]:
+            self.rows(heads[-1])  # refuses too large a head, whatever else is wrong
+            matcher, sets = self._match(model, sized)
+            weights = choose_set(sets, matcher, self._key, self.path, Notes()) if len(sets) > 1 else sets[0]
+            head = matcher.stored[weights.found[heads[-1]]].value if heads[-1] in weights.found else None
+            if head is not None and head.ndim > 1 and 0 < len(head) != _TRIAL_OUTPUTS:
+                model = make(self._within_limit(len(head)))
+        self.load_into(model)
+        return model
+
+    def load_into(self, model: nn.Module, spare_layers: bool = False) -> None:
+        """With `spare_layers`, the file may have layers that the model lacks, as some of RobustBench's do."""
+        state = model.state_dict()  # it carries each layer's version, without which MNASNet refuses to load
+        found = self.weights_for(model, spare_layers)
+        for key in state.keys() - found.keys():
+            del state[key]
+        state.update(found)
+        try:
+            model.load_state_dict(state, strict=False)
+        except Exception as error:  # the user's layers may check what they load
+            raise InputError(f"The model refused the weights in {self.path} ({describe(error)}).") from None
+
+    def weights_for(self, model: nn.Module, spare_layers: bool = False) -> dict[str, Any]:
+        """Return the chosen weights under the model's own keys, and note what was left out."""
+        matcher, sets = self._match(model)
+        fits = matcher.fits(sets[0])
+        weights = choose_set(sets, matcher, self._key, self.path, self._notes) if fits else sets[0]
+        left_out = unused(matcher, sets)
+        layers = [] if spare_layers else other_layers(matcher, weights, left_out)
+        if layers or not fits:
+            raise self._misfit(matcher, weights, layers if fits else left_out)
+        state = {key: self._usable(key, matcher, weights) for key in weights.found}
+        self._check_values(state, matcher)
+        self._tell(matcher, weights, left_out)
+        return state
+
+    def _match(self, model: nn.Module, resizable: Collection[str] = ()) -> tuple[Matcher, list[WeightSet]]:
+        matcher = Matcher(self._contents.tensors, model, self.renames, resizable)
+        sets = matcher.sets()
+        if self.convert and matcher.missing(sets[0]):
+            converted = Matcher(self._converted(self.convert, model), model, self.renames, resizable)
+            if converted.fits((found := converted.sets())[0]):
+                self._notes.notice(f"The keys of {self.path.name} were translated by the model's library.")
+                return converted, found
+        return matcher, sets
+
+    def _converted(self, convert: Convert, model: nn.Module) -> dict[str, Any]:
+        """Translate the file's top level and each dict in it, because any of them may be the state dict."""
+        parts: dict[str, dict[str, Any]] = {"": dict(self._contents.tensors)}
+        for key, value in self._contents.tensors.items():
+            first, _, rest = key.partition(".")
+            parts.setdefault(f"{first}.", {})[rest.removeprefix("module.")] = value
+        tensors = {}
+        for prefix, part in parts.items():
+            try:
+                made = {prefix + key: value for key, value in convert(part, model).items()}
+            except Exception:  # it was written for one layout, and fails in any way on another
+                continue
+            trial = Matcher(made, model, self.renames, model.state_dict())
+            if not trial.missing(trial.sets()[0]):
+                tensors |= made
+        return tensors
+
+    def _within_limit(self, outputs: int) -> int:
+        if outputs > CLASSES:
+            raise InputError(f"{self.path} has {outputs:,} outputs, and the limit is {CLASSES:,}. Check --checkpoint.")
+        return outputs
+
+    def _misfit(self, matcher: Matcher, weights: WeightSet, unexpected: list[str]) -> InputError:
+        missing, tensors = matcher.missing(weights), self._contents.tensors
+        if self._contents.has_model and not weights.found:
+            return InputError(f"{self.path} {WHOLE_MODEL}")
+        if any(isinstance(value, Tensor) and value.is_quantized for value in tensors.values()):
+            return InputError(f"{self.path} holds quantized weights, which cannot be adapted. Give the float ones.")
+        prefix = "".join(f"{part}." for part in weights.prefix)
+        shapes = [
+            f"{key} {tuple(matcher.stored[weights.found[key]].value.shape)} for {tuple(matcher.own[key].shape)}"
+            for key in matcher.misshapen(weights.found)
+        ]
+        faults = {
+            "missing": missing,
+            "unexpected": [key.removeprefix(prefix) for key in unexpected],
+            "of another shape": shapes,
+        }
+        causes = "; ".join(f"{kind}: {some(keys)}" for kind, keys in faults.items() if keys)
+        remedy = self._remedy or "Check --model and --checkpoint."
+        if not missing and not shapes:
+            remedy = f"The file is from a network with more layers. {remedy}"
+        elif missing and set(missing) <= set(matcher.parameters[-2:]):
+            remedy = f"The file lacks the model's last layer, as a backbone or a model with another head does. {remedy}"
+        return InputError(f"{self.path} does not fit the model. Keys {causes}. {remedy}")
+
+    def _usable(self, key: str, matcher: Matcher, weights: WeightSet) -> Any:
+        own, value = matcher.own[key], matcher.stored[weights.found[key]].value
+        if not isinstance(own, Tensor) or not isinstance(value, Tensor):
+            return value
+        if value.is_meta:
+            raise InputError(f"{self.path} has no values for {key}, which was saved from the meta device.")
+        if key in matcher.parameters and own.is_floating_point() and not value.is_floating_point():
+            raise InputError(f"{self.path} holds {key} as {value.dtype}, so it is quantized. Give the float weights.")
+        value = value.to_dense()
+        value = value.float() if value.is_floating_point() and value.element_size() == 1 else value
+        return value.reshape(own.shape) if value.numel() == 1 and not nn.parameter.is_lazy(own) else value
+
+    def _check_values(self, state: Mapping[str, Any], matcher: Matcher) -> None:
+        """A buffer of the user's own, such as an attention mask, may be infinite."""
+        floats = {key: value for key, value in state.items() if isinstance(value, Tensor) and value.is_floating_point()}
+        parameters = set(matcher.parameters)
+        if self._revision == 1:  # a run that began with such a file must still resume
+            floats = {key: value for key, value in floats.items() if key in parameters and not value.isinf().any()}
+        learned = [key for key in floats if key in parameters or key.endswith(("running_mean", "running_var"))]
+        faults = {
+            "NaN": [key for key, value in floats.items() if value.isnan().any()],
+            "infinity": [key for key in learned if floats[key].isinf().any()],
+            "a negative variance": [key for key in learned if key.endswith("running_var") and floats[key].min() < 0],
+        }
+        for kind, keys in faults.items():
+            if keys:
+                raise InputError(
+                    f"{self.path} holds {kind} in {some(keys)}, as when training diverges or half precision "
+                    "overflows. Give an earlier checkpoint, or one in float32."
+                )
+
+    def _tell(self, matcher: Matcher, weights: WeightSet, left_out: list[str]) -> None:
+        name, notice = self.path.name, self._notes.notice
+        if weights.remarks:
+            notice(f"In {name}, {'; '.join(weights.remarks)}.")
+        if left_out:
+            notice(f"The model has no place for these tensors of {name}, so they were left out: {some(left_out)}.")
+        for key in left_out:
+            value = matcher.stored[key].value
+            if key.endswith(("mean", "std")) and "running" not in key and value.numel() == 3:
+                numbers = ",".join(f"{number:.4g}" for number in value.flatten().tolist())
+                notice(f"{name} has {key} = {numbers}. If that normalized the input, give it with --mean and --std.")
+        absent = [key for key in matcher.own if key.endswith(BUILT_IN_NORMALIZATION) and key not in weights.found]
+        if absent:
+            notice(f"{name} lacks the buffers {some(absent)}, so they keep the model's own values.")

@@ -1,0 +1,58 @@
+"""Sets how pixels are normalized before they reach a model, and says so where that is a guess."""
+
+from torch import Tensor
+
+from datta_engine.core.errors import InputError
+from datta_engine.core.notes import Notes
+from datta_engine.models.loaded import LoadedModel, Normalized
+from datta_engine.spec.settings import Settings
+
+_FLAGS = "--mean with --std"
+
+
+def set_normalization(model: LoadedModel, settings: Settings, notes: Notes) -> None:
+    """Published weights state their normalization. A user's checkpoint or Python file does not."""
+    published = model.network
+    if settings.mean and settings.std:
+        model.normalize_by(settings.mean, settings.std)
+    elif isinstance(published, Normalized):
+        if settings.checkpoint:
+            values = f"mean {_numbers(published.mean)} and std {_numbers(published.std)}"
+            notes.guess("normalization", values, "as for this model's published weights", _FLAGS)
+    elif settings.checkpoint or model.own_code:
+        notes.guess("normalization", "none added", "so the model gets RGB from 0 to 1", _FLAGS)
+    usual = isinstance(published, Normalized) and published.same_as(model.network)
+    _set_transform_input(model, settings, usual, notes)
+
+
+def _set_transform_input(model: LoadedModel, settings: Settings, usual_normalization: bool, notes: Notes) -> None:
+    """With `transform_input`, torchvision's GoogLeNet and Inception turn ImageNet's normalization into [-1, 1].
+
+    It is on for their published weights and all that are fine-tuned from them, and off for a network trained from
+    scratch. A state dict does not record it.
+    """
+    networks = [one for one in model.network.modules() if isinstance(getattr(one, "transform_input", None), bool)]
+    if not networks:
+        if settings.transform_input is not None:
+            raise InputError(f"--transform-input is for torchvision's GoogLeNet and Inception, not {model.name}.")
+        return
+    chosen = settings.transform_input
+    if chosen is None:
+        if not settings.checkpoint or settings.revision == 1:
+            return
+        if model.own_code:
+            chosen, reason = bool(networks[0].transform_input), "as your function builds the model"
+        elif usual_normalization:
+            chosen, reason = True, "as for weights that are fine-tuned from torchvision's"
+            notes.corrected("transform_input")
+        else:
+            chosen, reason = False, "because --mean and --std are not ImageNet's"
+        notes.guess("transform_input", "on" if chosen else "off", reason, f"--{'no-' * chosen}transform-input")
+        if model.own_code:
+            return
+    for network in networks:
+        vars(network)["transform_input"] = chosen
+
+
+def _numbers(values: Tensor) -> str:
+    return ",".join(f"{value:.4g}" for value in values.flatten().tolist())
