@@ -14,6 +14,7 @@ from torchvision.models.efficientnet import MBConvConfig
 from datta_engine import adapt
 from datta_engine.methods.datta import DATTA
 from datta_engine.nn.moments import forward_order
+from datta_engine.nn.network import Network
 from datta_engine.nn.targets import measure_targets
 from datta_engine.spec.settings import MethodSettings
 from helpers import images, randomized
@@ -67,8 +68,7 @@ def moments_by_hooks(model, batch):
 
 
 @pytest.mark.parametrize("backend", ["reference", "fast"])
-def test_datta_on_the_sources_statistics_gives_the_models_logits(model, backend, monkeypatch, tmp_path):
-    monkeypatch.setenv("DATTA_CACHE_DIR", str(tmp_path.parent / "kernels"))  # compiled once for all
+def test_datta_on_the_sources_statistics_gives_the_models_logits(model, backend):
     expected = model(BATCH)
     assert expected.std(0).max() > 0.005
     adapter = adapt(model, alpha=1, lr=0, backend=backend, precision="fp32")
@@ -77,14 +77,14 @@ def test_datta_on_the_sources_statistics_gives_the_models_logits(model, backend,
 
 def test_targets_are_taken_before_the_activation_in_forward_order(model):
     names, means, variances = zip(*moments_by_hooks(model, BATCH), strict=True)
-    assert [layer.name for layer in forward_order(model, BATCH)] == list(names)
-    targets = measure_targets(model, BATCH.split(3))
+    assert [layer.name for layer in forward_order(Network(model), BATCH)] == list(names)
+    targets = measure_targets(Network(model), BATCH.split(3))
     assert_close(targets.means, [mean.mean(0) for mean in means])
     assert_close(targets.variances, [variance.mean(0) for variance in variances])
 
 
 def test_the_da_loss_is_that_of_plain_hooks_and_a_step_lowers_it(model):
-    targets = measure_targets(model, [images(4, 64, seed=2)])
+    targets = measure_targets(Network(model), [images(4, 64, seed=2)])
     pairs = zip(moments_by_hooks(model, BATCH), targets.means, targets.variances, strict=True)
     losses = [(mean - m).abs().mean() + (variance - v).abs().mean() for (_, mean, variance), m, v in pairs]
     settings = MethodSettings(precision="fp32", alpha=1, theta=1, lr=1e-4)

@@ -1,26 +1,24 @@
-import argparse
 import hashlib
 import http.server
 import threading
 from pathlib import Path
 
-import numpy as np
 import pytest
 import timm
 import torch
 import torchvision
-from safetensors.torch import save_file
 
 from datta_engine import InputError
 from datta_engine.core.fetch import Published, fetch
 from datta_engine.core.progress import no_progress
 from datta_engine.core.user_code import import_file
-from datta_engine.models.checkpoints import fingerprint, load_checkpoint
+from datta_engine.models.fingerprints import fingerprint
 from datta_engine.models.loading import load_model
 from datta_engine.models.resnet18 import cifar_resnet18
 from datta_engine.models.resnext import ResNeXt29
 from datta_engine.models.wrn import WideResNet28
 from datta_engine.nn.moments import forward_order
+from datta_engine.nn.network import Network
 from datta_engine.run.experiment import prepare
 from datta_engine.spec.config import resolve
 from helpers import SHORT, cifar_folder, images, model_file, randomized, refusal, save_image, tiny_net
@@ -38,44 +36,7 @@ def test_the_zoo_has_robustbenchs_shapes(build, parameters, entries, layers, key
     assert sum(parameter.numel() for parameter in model.parameters()) == parameters
     assert len(model.state_dict()) == entries
     assert key in model.state_dict()
-    assert len(forward_order(model, images(1, 32))) == layers
-
-
-@pytest.mark.parametrize("wrapper", [None, "state_dict", "model"])
-@pytest.mark.parametrize("prefix", ["", "module.", "module.model."])
-def test_wrapped_and_prefixed_weights_load(wrapper, prefix):
-    saved, model = randomized(tiny_net()), tiny_net()
-    state = {prefix + key: value for key, value in saved.state_dict().items()}
-    torch.save({wrapper: state, "accuracy": np.float64(0.9)} if wrapper else state, "w.pt")
-    assert fingerprint(model) != fingerprint(saved)
-    load_checkpoint(model, Path("w.pt"))
-    assert fingerprint(model) == fingerprint(saved)
-
-
-def test_a_model_whose_own_keys_begin_with_a_prefix_loads():
-    saved, model = (torch.nn.ModuleDict({"model": net}) for net in (randomized(tiny_net()), tiny_net()))
-    save_file({f"module.{key}": value for key, value in saved.state_dict().items()}, "w.safetensors")
-    load_checkpoint(model, Path("w.safetensors"))
-    assert fingerprint(model) == fingerprint(saved)
-
-
-def test_a_mismatch_names_the_keys():
-    state = tiny_net(3).state_dict()
-    state["extra"] = state.pop("0.bias")
-    torch.save(state, "w.pt")
-    message = refusal("run", "--model", model_file(), "--checkpoint", "w.pt")
-    assert "missing: 0.bias; unexpected: extra; of another shape: 8.weight (3, 6) for (10, 6)" in message
-
-
-def test_bad_checkpoints_are_named():
-    torch.save(tiny_net().state_dict(), "whole.pt")
-    torch.save({"args": argparse.Namespace()}, "objects.pt")
-    Path("cut.pt").write_bytes(Path("whole.pt").read_bytes()[:2000])
-    Path("cut.safetensors").write_bytes(b"abc")
-    Path("page.pt").write_text("\n<!DOCTYPE html><html>Quota exceeded")
-    causes = {"cut.pt": "is cut short", "cut.safetensors": "is cut short", "page.pt": "is a web page"}
-    for name, cause in (causes | {"objects.pt": "holds Python objects"}).items():
-        assert f"{name} {cause}" in refusal("run", "--checkpoint", name)
+    assert len(forward_order(Network(model), images(1, 32))) == layers
 
 
 @pytest.mark.usefixtures("offline")

@@ -1,11 +1,11 @@
 """Fetches published files once, and checks them at every use."""
 
 import hashlib
-import io
 import tempfile
+import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, BinaryIO, cast
 
 from datta_engine.core.documents import starts_like_page
 from datta_engine.core.errors import InputError, describe
@@ -14,6 +14,7 @@ from datta_engine.core.progress import Progress
 from datta_engine.core.transfer import TransferError, transfer
 
 _PAUSES = (0, 0.5)
+_DRIVE_TIMEOUT_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -71,22 +72,33 @@ def _fault(source: Published, path: Path) -> str | None:
 def _download(url: str, path: Path, progress: Progress) -> None:
     task = f"Downloading {path.name}"
     if url.startswith("https://drive.google.com/"):
-        from gdown.download import download
-
-        with path.open("wb") as file:
-            download(url, cast(BinaryIO, _Meter(file, task, progress)), quiet=True, use_cookies=False)
+        _download_from_drive(url, path, f"{task} (MB)", progress)
     else:
         transfer(url, path, task, progress, _PAUSES)
 
 
-class _Meter(io.RawIOBase):
-    """A file that reports how many megabytes it has taken."""
+def _download_from_drive(url: str, path: Path, task: str, progress: Progress) -> None:
+    """gdown 5, which RobustBench pins, has no timeout. So it runs in a thread that we can leave behind."""
+    from gdown.download import download
 
-    def __init__(self, file: IO[bytes], task: str, progress: Progress) -> None:
-        self._file, self._task, self._progress = file, f"{task} (MB)", progress
-        progress(self._task, 0, None)
+    errors: list[Exception] = []
 
-    def write(self, data: bytes) -> int:  # type: ignore[override]
-        written = self._file.write(data)
-        self._progress(self._task, self._file.tell() // MB, None)
-        return written
+    def work() -> None:
+        try:
+            download(url, file, quiet=True, use_cookies=False)
+        except Exception as error:
+            errors.append(error)
+
+    with path.open("wb") as file:  # once it is closed, a thread that was left behind ends at its next write
+        thread = threading.Thread(target=work, daemon=True)
+        thread.start()
+        size, grew = 0, time.monotonic()
+        while thread.is_alive():
+            progress(task, size // MB, None)
+            thread.join(0.1)
+            if file.tell() > size:
+                size, grew = file.tell(), time.monotonic()
+            elif time.monotonic() - grew > _DRIVE_TIMEOUT_SECONDS:
+                raise TransferError(f"no answer for {_DRIVE_TIMEOUT_SECONDS} seconds")
+    if errors:
+        raise errors[0]

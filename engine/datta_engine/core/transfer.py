@@ -1,4 +1,4 @@
-"""Copies a URL into a file, carrying on from the bytes that the file already holds."""
+"""Downloads a URL into a file, and resumes after the bytes that the file already holds."""
 
 import re
 import time
@@ -15,6 +15,8 @@ from datta_engine.core.limits import MB
 from datta_engine.core.progress import Progress
 
 _TIMEOUT_SECONDS = 30
+_AGENT = "datta-tui"
+"""Zenodo answers 403 to the default agent of requests."""
 _CHUNK = 1 << 16
 _BUSY = (408, 429, 500, 502, 503, 504)
 
@@ -23,8 +25,8 @@ class TransferError(Exception):
     """The network or the server failed. The message is the cause, as a clause."""
 
 
-class _PassingError(TransferError):
-    """Worth another try."""
+class _TemporaryError(TransferError):
+    """A failure that a retry may overcome."""
 
 
 def size_of(path: Path) -> int:
@@ -43,12 +45,12 @@ def transfer(url: str, path: Path, task: str, progress: Progress, pauses: Sequen
     while True:
         have = size_of(path)
         # Ranges and checksums refer to the file's own bytes, so nothing may be encoded on the way.
-        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
+        headers = {"User-Agent": _AGENT, "Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
         try:
             with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response:
                 answered = True
                 return _receive(response, path, task, progress, about)
-        except (_PassingError, requests.RequestException, urllib3.exceptions.HTTPError) as error:
+        except (_TemporaryError, requests.RequestException, urllib3.exceptions.HTTPError) as error:
             if size_of(path) > furthest:
                 furthest, failures = size_of(path), 0
             # A host that has never answered is offline or misspelt, which waiting does not mend.
@@ -63,7 +65,7 @@ def _receive(response: requests.Response, path: Path, task: str, progress: Progr
     if status == 416 and have:  # there is nothing beyond what the file holds
         return
     if status not in (200, 206):
-        raise (_PassingError if status in _BUSY else TransferError)(f"the server answered {status}")
+        raise (_TemporaryError if status in _BUSY else TransferError)(f"the server answered {status}")
     start, total = _extent(response)
     if start not in (0, have):
         raise TransferError("the server sent another part than was asked for")
@@ -82,11 +84,11 @@ def _receive(response: requests.Response, path: Path, task: str, progress: Progr
             file.write(chunk)
             progress(task, file.tell() // MB, (total or about) // MB or None)
     if total is not None and size_of(path) < total:
-        raise _PassingError("the connection was cut")
+        raise _TemporaryError("the connection was cut")
 
 
 def _extent(response: requests.Response) -> tuple[int | None, int | None]:
-    """Where in the file the answer starts, and the file's size. A server that ignores Range starts at 0."""
+    """Return where in the file the answer starts, and the file's size. A server that ignores Range starts at 0."""
     if response.status_code == 206:
         stated = re.fullmatch(r"bytes (\d+)-\d+/(?:(\d+)|\*)", response.headers.get("Content-Range", ""))
         return (int(stated[1]), int(stated[2]) if stated[2] else None) if stated else (None, None)

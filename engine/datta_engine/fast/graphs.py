@@ -19,6 +19,7 @@ class Graphs:
         self._graphs: dict[tuple[str, torch.Size], tuple[torch.cuda.CUDAGraph, Any]] = {}
         self._inputs: dict[torch.Size, Tensor] = {}
         self._pool = torch.cuda.graph_pool_handle() if enabled else None
+        self._stream: torch.cuda.Stream | None = None
 
     def run(self, function: Callable[[Tensor], Output], images: Tensor) -> Output:
         """The first call with a shape runs as it is, which compiles and loads its kernels. The second is captured."""
@@ -31,7 +32,10 @@ class Graphs:
             if images.shape not in self._inputs:
                 self._inputs[images.shape] = torch.empty_like(images, memory_format=torch.channels_last)
             graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph, self._pool, capture_error_mode="thread_local"):
+            # PyTorch's default capture stream belongs to the first GPU that ever used it, so we bring our own.
+            self._stream = self._stream or torch.cuda.Stream(images.device)
+            capture = torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local")
+            with torch.cuda.device(images.device), capture:
                 outputs = function(self._inputs[images.shape])
             self._graphs[key] = graph, outputs
         graph, outputs = self._graphs[key]

@@ -90,9 +90,7 @@ def from_timm(name: str, checkpoint: Checkpoint | None) -> LoadedModel:
     except InputError:
         raise
     except Exception as error:  # the hub's client raises many kinds
-        by_hand = (
-            f", or download model.safetensors from https://huggingface.co/timm/{name} and give it with --checkpoint"
-        )
+        by_hand = f", or give --checkpoint the model.safetensors from https://huggingface.co/timm/{name}"
         raise InputError(
             f"Could not load timm:{name} ({describe(error)[:200]}). Check the name{'' if checkpoint else by_hand}."
         ) from None

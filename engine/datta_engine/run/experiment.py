@@ -68,7 +68,7 @@ class Experiment:
 def prepare(settings: Settings, progress: Progress = no_progress, beside: Stream | None = None) -> Experiment:
     """Load and check a run. `beside` is the stream of another run, whose batches this one should get too."""
     notes = Notes()
-    device = choose_device(settings.device)
+    device = choose_device(settings.device, notes)
     check_precision(settings.precision, device)
     need = source_need(settings)
     stream = (beside and beside.twin(settings, notes)) or open_stream(settings, notes, progress)

@@ -16,7 +16,17 @@ from datta_engine.spec.settings import GENERAL, AnySettings, Settings, validate
 _PRESET_KEYS = ("dataset", "method", "continual", "model")
 """The settings that decide which preset applies."""
 _TARGET_KEYS = {"source_data", "source_stats"}
-_DEMO_BRINGS = {"model", "checkpoint", "mean", "std", "data_dir", "source_samples", *_TARGET_KEYS}
+_DEMO_BRINGS = {
+    "model",
+    "checkpoint",
+    "checkpoint_key",
+    "transform_input",
+    "mean",
+    "std",
+    "data_dir",
+    "source_samples",
+    *_TARGET_KEYS,
+}
 
 
 def resolve(
