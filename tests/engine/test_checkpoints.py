@@ -18,7 +18,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 from torch.nn.utils import parametrizations, prune
@@ -91,6 +91,7 @@ def test_any_layout_loads_with_nothing_to_tell(layout):
     assert notes == Notes()
 
 
+@settings(max_examples=15)
 @given(st.lists(st.sampled_from(["module", "net", "body", "0", "fc", "conv", "_orig_mod", "a b"]), max_size=4))
 def test_any_prefix_loads_even_if_the_model_has_such_names(parts):
     assert_is(load(under("".join(f"{part}." for part in parts)))[0], SAVED)

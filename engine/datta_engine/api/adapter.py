@@ -20,7 +20,7 @@ from datta_engine.core.errors import InputError, describe
 from datta_engine.core.notes import Notes
 from datta_engine.data.stream import StreamBatch
 from datta_engine.methods import Method
-from datta_engine.models.checkpoints import fingerprint
+from datta_engine.models.fingerprints import fingerprint
 from datta_engine.nn.checks import blaming_the_model, check_network
 from datta_engine.nn.layers import clone
 from datta_engine.nn.step import Step

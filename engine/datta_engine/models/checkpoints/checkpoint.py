@@ -86,8 +86,9 @@ class Checkpoint:
             converted = Matcher(self._converted(self.convert, model), model, self.renames, resizable)
             if converted.fits((found := converted.sets())[0]):
                 self._notes.notice(f"The keys of {self.path.name} were translated by the model's library.")
-                return converted, found
-        return matcher, sets
+                matcher, sets = converted, found
+        left_out = unused(matcher, sets)  # a deeper teacher has all of its student's tensors, and is no rival
+        return matcher, [one for one in sets if not other_layers(matcher, one, left_out)] or sets
 
     def _converted(self, convert: Convert, model: nn.Module) -> dict[str, Any]:
         """Translate the file's top level and each dict in it, because any of them may be the state dict."""

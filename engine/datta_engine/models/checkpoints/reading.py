@@ -1,5 +1,6 @@
 """Reads every tensor in a checkpoint, or says what the file is instead. The content decides, not the file's ending."""
 
+import io
 import os
 import pickle
 import warnings
@@ -144,9 +145,8 @@ def _scan_zip(path: Path, scan: PickleScan) -> None:
                 raise _Unusable(cause)
         if not (main := next((members[name] for name in members if name.endswith("/data.pkl")), None)):
             raise _Unusable(f"is a zip archive of {some(zipped.namelist(), 3)}. Unpack it, and give the checkpoint.")
-        del main.CRC  # torch.save may leave the checksums out, and torch.load does not read them
-        with zipped.open(main) as file:
-            scan.read(file)
+        main.CRC = None  # type: ignore[assignment]  # torch.save may leave checksums out, and torch.load reads none
+        scan.read(io.BytesIO(zipped.read(main)))
 
 
 def _unpickle(file: IO[bytes], scan: PickleScan) -> Any:
