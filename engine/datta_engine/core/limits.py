@@ -20,6 +20,11 @@ IMAGE_BYTES = 2000 * MB
 DRAWN_IMAGES = 10_000_000
 """Of one domain, with `--order imbalanced`."""
 
+FOLDER_FRAMES = 2_000_000
+LABEL_FILE_BYTES = 200 * MB
+READ_AHEAD_BYTES, READ_AHEAD_FRAMES = 256 * MB, 4096
+"""What `--input` may hold of decoded frames, and again of prepared ones. It always has room for two batches."""
+
 ARCHIVE_MEMBERS = 2_000_000
 """The largest ImageNet-C archives have just over a million."""
 GROWTH, ALLOWANCE = 4, 64 * MB

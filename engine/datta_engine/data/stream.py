@@ -125,3 +125,8 @@ class Stream(ABC):
     def images(self) -> int | None:
         """How many images it has in all, if that is known."""
         return None if self.plan is None else sum(domain.samples for domain in self.plan)
+
+    @property
+    def expected_images(self) -> int:
+        """About how many images it has, to judge whether compiling a faster step will pay."""
+        return self.images or 0

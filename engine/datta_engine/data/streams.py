@@ -4,10 +4,11 @@ from datta_engine.core.errors import InputError
 from datta_engine.core.notes import Notes
 from datta_engine.core.progress import Progress
 from datta_engine.data.dataset_stream import DatasetStream
+from datta_engine.data.live.stream import InputStream
 from datta_engine.data.stream import Stream
 from datta_engine.spec.settings import Settings
 
-STREAMS: list[type[Stream]] = [DatasetStream]
+STREAMS: list[type[Stream]] = [InputStream, DatasetStream]
 
 
 def open_stream(settings: Settings, notes: Notes, progress: Progress) -> Stream:

@@ -96,7 +96,7 @@ def prepare(settings: Settings, progress: Progress = no_progress, beside: Stream
             progress=progress,
         )
         batch = example[:1].expand(stream.largest_batch, -1, -1, -1)
-        pipeline = build_pipeline(recipe, batch, stream.images, notes)
+        pipeline = build_pipeline(recipe, batch, stream.expected_images, notes)
 
     decided = pipeline.around.settings
     stream.settings = settings = settings.model_copy(

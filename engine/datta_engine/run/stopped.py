@@ -118,6 +118,8 @@ def _alike(name: str, was: object, now: object) -> bool:
         return plain(was).lower() == plain(now).lower()
     if name == "input" and is_path(was) and is_path(now):
         return True
+    if name == "skip_bad" and now:  # this lets a run go on past the image that ended it
+        return True
     moved = name in _MOVABLE and not {was, now} & {None, "bn"}
     return was == now or moved or name in ("out", "workers", "device", "data_dir", "model_dir")
 
