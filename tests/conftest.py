@@ -1,7 +1,9 @@
+import gc
 import os
 import signal
 import socket
 import tarfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -16,8 +18,25 @@ settings.load_profile("quick")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
+SLOWEST_FIRST = "test_slurm", "test_golden", "test_faults", "test_terminal", "test_local", "test_runs", "test_fast"
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Start the slowest files first in a parallel run, so that no worker is left alone with one at the end."""
+    if hasattr(config, "workerinput"):
+        rank = {name: place for place, name in enumerate(SLOWEST_FIRST)}
+        items.sort(key=lambda item: rank.get(item.path.stem, len(rank)))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that the garbage collector does not keep scanning all that PyTorch has imported
+
 
 def pytest_runtest_setup(item):
+    required = os.environ.get("DATTA_TEST_ROBUSTBENCH")  # then a missing package fails the test
+    if item.get_closest_marker("robustbench") and not (required or find_spec("robustbench")):
+        pytest.skip("needs the extra [robustbench]; .ci/wheel installs it apart and runs these tests")
     if item.get_closest_marker("cuda"):
         import torch
 

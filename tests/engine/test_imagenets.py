@@ -108,8 +108,8 @@ def test_a_large_tree_is_listed_only_where_the_run_reads(monkeypatch):
     assert not [path for path in listed if "/snow" in path or "/fog/4" in path]
 
 
+@pytest.mark.robustbench
 def test_robustbenchs_subset_is_whole_or_refused():
-    pytest.importorskip("pyautoattack", reason="needs the robustbench extra")
     first, *rest = sorted(imagenet_subset())
     linked("ImageNet-C/fog/5", [*rest, f"{TENCH}/other.JPEG"])
     flags = {"dataset": "imagenet-c", "domains": "fog", "subset": "robustbench"}

@@ -1,6 +1,7 @@
+"""The optional RobustBench package. It pins an old timm, so .ci/wheel runs these tests in an environment apart."""
+
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -20,13 +21,11 @@ from datta_engine.models.loading import load_model
 from datta_engine.models.robustbench_zoo import corruption_zoo
 from datta_engine.models.zoo import RESNET50_TARGETS, RESNEXT_TARGETS, ZOO
 from datta_engine.nn.moments import forward_order
+from datta_engine.nn.network import Network
 from datta_engine.spec.config import resolve
 from helpers import SHORT, batches, cifar_folder, images, randomized, refusal, run, save_image, tiny_net
 
-pytestmark = [
-    pytest.mark.skipif(not find_spec("robustbench"), reason="needs the extra [robustbench]"),
-    pytest.mark.usefixtures("offline"),
-]
+pytestmark = [pytest.mark.robustbench, pytest.mark.usefixtures("offline")]
 RESNEXT, SMALL, DECK = "Hendrycks2020AugMix_ResNeXt", "Hendrycks2020AugMix_WRN", "Diffenderfer2021Winning_LRR_CARD_Deck"
 
 
@@ -70,7 +69,7 @@ def test_our_networks_give_its_logits_and_call_their_layers_in_its_order(name):
     ours.load_state_dict(original.state_dict())
     with torch.no_grad():
         torch.testing.assert_close(ours(batch), original(batch), rtol=1e-4, atol=1e-4)
-    first, second = ([layer.name for layer in forward_order(model, batch[:1])] for model in (ours, original))
+    first, second = ([layer.name for layer in forward_order(Network(model), batch[:1])] for model in (ours, original))
     assert first == second
 
 
