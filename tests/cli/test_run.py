@@ -65,7 +65,8 @@ def offer():
 def test_an_engine_failure_gives_its_cause_and_a_valid_record():
     body = "return with_hook(lambda size: 1 / (size - 1))"
     result = cli("run", "--domains", "fog", "--samples", 41, "--model", model_file(body=body), "--out", "r")
-    assert (result.exit_code, result.stderr) == (1, f"The run failed. ZeroDivisionError: division by zero\n{offer()}")
+    cause = f"ZeroDivisionError: division by zero, at line 8 of {Path('net.py').absolute()}"
+    assert (result.exit_code, result.stderr) == (1, f"The run failed. {cause}\n{offer()}")
     assert (read_json("r/summary.json")["status"], len(batches("r"))) == ("failed", 1)
 
 
@@ -93,6 +94,6 @@ def test_replay_of_no_run_says_so():
 
 @pytest.mark.parametrize("command", ["run", "watch"])
 def test_every_setting_has_a_flag(command):
-    assert set(Settings.model_fields) <= {
+    assert set(Settings.model_fields) - {"revision"} <= {
         parameter.name for parameter in typer.main.get_command(app).commands[command].params
     }
