@@ -10,7 +10,7 @@ from datta_engine.spec.fields import absolute
 HIDDEN = "***"
 _SCHEME = re.compile(r"([a-z][a-z0-9+]+)://", re.IGNORECASE)
 _CAMERA = re.compile(r"camera\s*(?::\s*(.*))?", re.IGNORECASE)
-_QUERY_PART = re.compile(r"[?&#](?:([\w.-]*)=)?([^&]*)")
+_QUERY_PART = re.compile(r"[?&#;](?:([\w.-]*)=)?([^&;#]*)")
 _HARMLESS = {"action", "camera", "channel", "fps", "profile", "resolution", "stream", "subtype"}
 """The query keys by which cameras choose a picture. Any other value may be a token."""
 _SECRET_IN_PATH = re.compile(r"(?:pass(?:word|wd)?|pwd|token|key|secret|auth)=([^&]*)", re.IGNORECASE)

@@ -17,8 +17,8 @@ _ID_HEADINGS = ("item", "frame", "file", "filename", "file name", "path", "image
 _LABEL_HEADINGS = ("label", "target", "class", "category")
 """In order of preference, so that a file from `datta-tui export` gives its `item` and its `label`."""
 _FORM = "It should have the headings id,label and a row for each frame, such as 0,cat or frame1.png,cat."
-_WHOLE = re.compile(r"([0-9]{1,18})(?:[.,]0+)?")
-"""A whole number, also as pandas writes one."""
+_WHOLE = re.compile(r"([0-9]{1,18})(?:[.,]00?)?")
+"""A whole number, also as pandas writes one. 1.000 is none, since it may be a thousand."""
 
 
 class LabelFile:
@@ -79,20 +79,26 @@ class LabelFile:
 
     def get(self, frame: str | int) -> int | None:
         """Return a frame's label. A file's name may be given without its ending, or without its subfolder."""
+        key = self._key_of(frame)
+        return None if key is None else self._outputs[self._labels[key]]
+
+    def _key_of(self, frame: str | int) -> str | int | None:
         keys: list[str | int] = [frame]
         if isinstance(frame, str):
             path = _file_key(frame)
             keys = [form for name in (path, path.rpartition("/")[2]) for form in (name, name.rpartition(".")[0])]
-        return next((self._outputs[self._labels[key]] for key in keys if key in self._labels), None)
+        return next((key for key in keys if key in self._labels), None)
 
     def require(self, frames: Iterable[str | int]) -> list[int]:
         """Return the labels of these frames, and refuse the file if it lacks any."""
-        labels, missing = [], []
+        labels, missing, owners = [], [], dict[str | int, str | int]()
         for frame in frames:
-            if (label := self.get(frame)) is None:
+            if (key := self._key_of(frame)) is None:
                 missing.append(frame)
+            elif isinstance(frame, str) and owners.setdefault(key, frame) != frame:
+                raise InputError(f"{key} in {self._path} fits both {owners[key]} and {frame}. Give each file's path.")
             else:
-                labels.append(label)
+                labels.append(self._outputs[self._labels[key]])
         if missing:
             hint = " A video's frames are numbered from 0." if missing[0] == 0 else ""
             example = f" Its ids look like {next(iter(self._labels))!r}." if not labels else ""
