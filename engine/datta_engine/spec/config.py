@@ -59,6 +59,8 @@ def merge(
         dropped |= _TARGET_KEYS
     if fold(flags.get("dataset")) == "demo" != fold(from_file.get("dataset", "demo")):  # a trial of another set's file
         dropped |= _DEMO_BRINGS
+    if from_file.get("input") and from_file.get("domains") == []:  # as such a run's config.json has it
+        dropped.add("domains")
     from_file = {name: value for name, value in from_file.items() if name not in dropped}
     origins = {name: config for name in from_file if config and name not in flags}
 

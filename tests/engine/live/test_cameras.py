@@ -73,7 +73,8 @@ def test_an_engine_that_is_busy_gets_the_newest_frames_and_the_rest_are_counted(
         queue = stream._ahead._queue
         until(lambda: queue and queue[-1].number >= 39)
         batch = next(given)
-    assert batch.ids == list(range(dropped := total([batch], "dropped"), dropped + 4))
+    dropped = total([batch], "dropped")
+    assert batch.ids == list(range(dropped, dropped + 4))
     assert dropped in ((36, 37) if limit == "time" else (32, 33))
     assert abs(pixels([batch])[0].mean() - 4 * dropped) < 2
     assert batch.fields["lag"] >= 0

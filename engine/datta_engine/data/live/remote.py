@@ -111,10 +111,12 @@ def open_url(url: Url, threads: int, notes: Notes) -> FrameSource:
 
 
 def _has_end(video: Video) -> bool:
-    container = video.container
-    if container.format.name in ("hls", "dash", "rtsp"):
+    """Return whether the server or the video itself states a length."""
+    container, form = video.container, video.container.format.name.partition(",")[0]
+    if form in ("hls", "dash", "rtsp"):  # their size is only that of a playlist
         return bool(container.duration)
-    return container.format.name != "mpjpeg" and container.size > 0
+    stated = container.duration if form == "matroska" else video.stream.frames if form == "mov" else 0
+    return form != "mpjpeg" and bool(stated or (container.size or 0) > 0)
 
 
 def open_camera(name: str, notes: Notes) -> FrameSource:

@@ -155,7 +155,7 @@ def _scan(video: Video, progress: Progress) -> _Scan:
         if packet.stream.index != video.stream.index:
             continue
         if not frames % 512:
-            progress("Counting frames", (packet.pos or 0) * 100 // max(container.size, 1), 100)
+            progress("Counting frames", (packet.pos or 0) * 100 // (container.size or 1), 100)
         frames += not packet.is_discard
         digest.update(b"%d " % packet.size + memoryview(packet)[:_PACKET_BYTES])
         if packet.pts is None or packet.pts in recent or (packet.is_keyframe and packet.pts <= keyframe):
