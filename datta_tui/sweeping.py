@@ -1,21 +1,26 @@
-"""A sweep from its check to its report: bars on a terminal, and plain lines in a log."""
+"""Checks a sweep, does its runs and reports on them: with bars on a terminal, and with plain lines in a log."""
 
 import shlex
 import sys
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from datta_engine.core.errors import InputError, some
+from datta_engine.record.protocol import assignments
+from datta_engine.spec.registry import short_name
 from datta_engine.sweep import slurm
 from datta_engine.sweep.folder import LOG, Run, locked, place
 from datta_engine.sweep.grid import Sweep
 from datta_engine.sweep.local import run_locally, visible_gpus
+from datta_engine.sweep.points import distinct
 from datta_engine.sweep.resources import Resources
 from datta_engine.sweep.status import Follower, Status
+from datta_engine.sweep.tuning import final_stage, tuning_stage
 from datta_tui.consoles import plain_console
 from datta_tui.exits import FAILED, say
 from datta_tui.sets.meter import line, meter
@@ -28,16 +33,51 @@ def run_sweep(sweep: Sweep, resources: Resources | None, jobs: int | None, dry_r
     """Do what is missing, on Slurm if there are `resources` to ask for, and return the exit status."""
     if resources:
         slurm.check_slurm(sweep.folder)
+    status = 0
+    if sweep.contests:
+        # A fault in the test runs should show now, and not after hours of tuning.
+        anyone = distinct([*sweep.points, *(contest[0].test for contest in sweep.contests)], sweep.varied)
+        if final_stage(sweep).contests:
+            _check([run for run in place(replace(sweep, points=anyone))[0] if not run.completed], here=not resources)
+        status = _run_stage(tuning_stage(sweep), resources, jobs, dry_run, wait)
+        sweep = final_stage(sweep)
+        _announce_choices(sweep)
+    if sweep.points:
+        status = max(status, _run_stage(sweep, resources, jobs, dry_run, wait))
+    if sweep.contests:
+        advice = "" if dry_run else " Repeat this command to do them once the tuning runs have completed."
+        line(f"Waiting for the tuning: {plural(len(sweep.contests), 'test run')}.{advice}")
+    if dry_run:
+        line("The check found nothing wrong, and nothing was started.")
+    return status
+
+
+def _announce_choices(sweep: Sweep) -> None:
+    sentences = []
+    for point in sweep.points:
+        if tuning := point.tuning:
+            values = assignments(tuning.chosen.settings)
+            sentences.append(
+                f"Chose {values} for {short_name(point.settings.method)} on {tuning.data}: "
+                f"held-out error {tuning.chosen.error:.2f}%, the lowest of {len(tuning.candidates)}."
+            )
+    for sentence in dict.fromkeys(sentences):
+        line(sentence)
+
+
+def _run_stage(sweep: Sweep, resources: Resources | None, jobs: int | None, dry_run: bool, wait: bool) -> int:
     runs, others = place(sweep)
     missing, held = _unfinished(runs)
     _introduce(sweep, runs, missing, held, others, dry_run)
     _check(missing, here=not resources)
     if dry_run:
-        line("The check found nothing wrong, and nothing was started.")
         return 0
     with locked(sweep.folder):
         runs = place(sweep)[0]  # another sweep may have been at work during the check
         missing, held = _unfinished(runs)
+        for run in runs:
+            if run.directory.exists():  # an earlier winner may now have won among more candidates
+                run.record_tuning()
         if resources:
             for job, count in slurm.submit(sweep, missing, resources):
                 line(f"Submitted {plural(count, 'run')} as Slurm job {job}. To cancel: scancel {job}")
@@ -54,7 +94,7 @@ def run_sweep(sweep: Sweep, resources: Resources | None, jobs: int | None, dry_r
 
 
 def _unfinished(runs: Sequence[Run]) -> tuple[list[Run], list[Run]]:
-    """The runs to start, and those that Slurm still holds."""
+    """Return the runs to start, and those that Slurm still holds."""
     queued = slurm.queued([run for run in runs if not run.completed])
     runs = [run for run in runs if not run.completed]  # a job may have ended meanwhile
     return [run for run in runs if run.directory not in queued], [run for run in runs if run.directory in queued]
@@ -74,6 +114,11 @@ def _introduce(
         line(
             f"note: The folder also holds {plural(len(others), 'run')} with other settings, neither reused nor "
             f"changed: {some([path.name for path in others], 3)}. To keep sweeps apart, give each its own --out."
+        )
+    if edited := sorted({str(file) for run in runs if run.completed for file in run.edited_code()}):
+        line(
+            f"note: Some completed runs used an earlier version of {some(edited, 3)}, and are not done again. "
+            "To run the new code, give another --out."
         )
 
 

@@ -3,7 +3,8 @@
 import re
 
 from datta_engine.comparison.tables import Comparison
-from datta_tui.compare.sheets import Sheet, sections
+from datta_tui.compare.cells import Cell, Sheet, text_of
+from datta_tui.compare.sheets import sections
 from datta_tui.text import printable
 
 
@@ -20,8 +21,14 @@ def as_markdown(comparison: Comparison, summary: bool) -> str:
 def _grid(sheet: Sheet) -> str:
     header = ["method", *(_escape(heading) for heading, _ in sheet.columns)]
     rule = [":--", *["--:"] * len(sheet.columns)]
-    rows = zip(map(_escape, sheet.labels), *(cells for _, cells in sheet.columns), strict=True)
+    rows = zip(map(_escape, sheet.labels), *(map(_cell, cells) for _, cells in sheet.columns), strict=True)
     return "\n".join(f"| {' | '.join(line)} |" for line in (header, rule, *rows))
+
+
+def _cell(cell: Cell) -> str:
+    # An interval's brackets start no link.
+    text = text_of(cell)
+    return text if re.fullmatch(r"[-+\d. ,n=\[\]]*", text) else _escape(text)
 
 
 def _escape(text: str) -> str:

@@ -12,10 +12,11 @@ from rich.table import Table
 from rich.text import Text
 
 from datta_engine.comparison.tables import Comparison
-from datta_tui.compare.sheets import WORSE, Sheet, sections
+from datta_tui.compare.cells import WORSE, Sheet, text_of
+from datta_tui.compare.sheets import sections
 from datta_tui.text import printable
 
-_FILE_WIDTH, _GAP, _WIDEST_WORD = 120, 2, 20
+_FILE_WIDTH, _GAP, _WIDEST_WORD, _WIDEST_CELL = 120, 2, 20, 40
 _RULE = box.Box("    \n    \n ── \n    \n    \n    \n    \n    \n")
 
 
@@ -45,7 +46,7 @@ def _print(console: Console, comparison: Comparison, summary: bool) -> None:
 
 
 def _blocks(sheet: Sheet, width: int) -> Iterator[Table]:
-    columns = [_column(heading, cells) for heading, cells in sheet.columns]
+    columns = [_column(heading, [*map(text_of, cells)]) for heading, cells in sheet.columns]
     spare = width - sum(size + _GAP for _, _, size in columns)
     label_width = min(max(map(cell_len, ["method", *sheet.labels])), max(spare, width // 3))
     while columns:
@@ -63,11 +64,11 @@ def _blocks(sheet: Sheet, width: int) -> Iterator[Table]:
 
 
 def _column(heading: str, cells: list[str]) -> tuple[str, list[Text], int]:
-    """The heading, broken where that saves room, the cells, and the width."""
+    """Return the heading, broken where that saves room, with the cells and the column's width."""
     cells = [cell.replace(" ± ", "±") for cell in cells]
     if any(cell.endswith(WORSE) for cell in cells):  # keeps the digits in line
         cells = [cell if cell.endswith(WORSE) else cell + " " for cell in cells]
-    size = max(map(cell_len, cells))
+    size = min(max(map(cell_len, cells)), _WIDEST_CELL)
     if cell_len(heading) > max(size, 12):
         heading = re.sub(r"(?<=_)|(?<=,) ", "\n", heading)
     words = heading.splitlines() if cell_len(heading) <= 12 or "\n" in heading else heading.split()

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from datta_engine.record.protocol import protocol_differences
+from datta_engine.comparison.protocol import protocol_differences
 from datta_engine.spec.config import resolve, rival_settings
 from helpers import refusal
 

@@ -56,7 +56,7 @@ def test_cases_are_crossed_with_the_grid_and_override_it():
 def test_a_flag_collapses_an_axis_and_one_for_the_method_chooses_cases():
     assert names(CASES, seed="7", lr="1") == ["tent_lr-1_seed-7", "datta_short-window-1_seed-7"]
     assert names(CASES, method="DATTA") == ["datta_short-window-1_seed-5"]
-    assert len(names(CASES, method="source")) == 5
+    assert names(CASES, method="source") == ["source_seed-0", "source_seed-1", "source_seed-5"]
 
 
 def test_identical_runs_are_merged():
@@ -69,7 +69,7 @@ def test_a_file_saved_on_windows_in_another_spelling_is_the_same_sweep():
 
 
 def test_names_are_safe_and_directories_distinct_whatever_the_values():
-    text = f'[grid]\noptions = ["a=../$(x) ;y", "a=X\'Y", "a=é", "a=è", "a={"z" * 300}"]'
+    text = f'method = "mine.py:Mine"\n[grid]\noptions = ["a=../$(x) ;y", "a=X\'Y", "a=é", "a=è", "a={"z" * 300}"]'
     runs, _ = place(read_sweep(file(text), {}))
     assert len({run.name.lower() for run in runs}) == 5
     assert all(re.fullmatch(r"\w[\w.+-]{0,130}", run.name, re.ASCII) for run in runs)

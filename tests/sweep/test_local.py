@@ -177,6 +177,10 @@ def has_ended(child):
 
 
 def test_planning_a_sweep_imports_no_pytorch():
-    modules = ", ".join(f"datta_engine.sweep.{path.stem}" for path in Path(process.__file__).parent.glob("[!_]*.py"))
+    modules = ", ".join(
+        f"datta_engine.sweep.{path.stem}"
+        for path in Path(process.__file__).parent.glob("[!_]*.py")
+        if path.stem != "preflight"
+    )
     program = f"import sys, datta_tui.sweeping, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -83,7 +83,7 @@ def test_a_job_resumes_when_its_time_is_up_when_it_is_preempted_and_when_it_is_r
 def test_names_are_plain_text_in_the_script(cluster):
     name, comment = "[b]\x1b[2J$(touch oops);\n=_`x`", "$(touch oops); 'a' \"b\" #"
     Path(f"{name}.toml").write_text(
-        f"{SHARED}grid.options = ['a=$(touch oops)', 'a=[/b]']\n"
+        f"{SHARED}grid.model-dir = ['a=$(touch oops)', 'a=[/b]']\n"
         f"slurm.sbatch = {{hold = true, job-name = 's', comment = {json.dumps(comment)}}}"
     )
     result = cli("sweep", f"{name}.toml", "--slurm", "--out", "a;b $(touch oops) `touch oops`")

@@ -1,4 +1,4 @@
-"""The points of the figures."""
+"""Computes the points that the figures draw."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from datta_engine.comparison.estimates import Spread
-from datta_engine.comparison.groups import key_of
+from datta_engine.comparison.history import read_events
+from datta_engine.comparison.protocol import key_of
+from datta_engine.comparison.rows import Row
 from datta_engine.comparison.runs import Run
-from datta_engine.comparison.tables import Row, Table
+from datta_engine.comparison.spreads import Spread
+from datta_engine.comparison.tables import Table
+from datta_engine.comparison.variants import Variant
 from datta_engine.core.errors import InputError
 from datta_engine.record.events import Batch
 
@@ -22,8 +25,8 @@ class DeltaStudy:
     """Figure 9: protocols that differ only in how correlated the stream is."""
 
     tables: list[Table]
-    lines: dict[str, dict[float | None, Spread]]
-    """By label, then by delta. None stands for i.i.d."""
+    lines: dict[Variant, dict[float | None, Spread]]
+    """By row, then by delta. None stands for i.i.d."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class DetectorStudy:
 
 
 def error_so_far(row: Row) -> tuple[Floats, Floats]:
-    """Places in the stream, counted in domains, and the seeds' mean error on all the images up to each."""
+    """Return places in the stream, counted in domains, and the seeds' mean error on all the images up to each."""
     domains = len(row.domains)
     places = np.linspace(0, domains, max(400, 4 * domains) + 1)[1:]
     errors = np.mean([np.interp(places, *_so_far(run), left=np.nan) for run in row.runs], axis=0)
@@ -44,10 +47,11 @@ def error_so_far(row: Row) -> tuple[Floats, Floats]:
 
 
 def _so_far(run: Run) -> tuple[Floats, Floats]:
-    counts = [(len(event.predictions), event.wrong or 0) for event in run.events() if isinstance(event, Batch)]
+    events = read_events(run.directory) if run.history.whole else ()
+    counts = [(len(event.predictions), event.wrong or 0) for event in events if isinstance(event, Batch)]
     ends = np.cumsum([0, *(domain.samples for domain in run.summary.domains)])
     if sum(size for size, _ in counts) != ends[-1]:
-        raise InputError(f"The events of {run.directory} are cut short. Copy the run again.")
+        raise InputError(f"The events of {run.directory} are missing or cut short. Copy the run again.")
     seen, wrong = np.cumsum(counts, axis=0).T
     return np.asarray(np.interp(seen, ends, np.arange(len(ends)))), 100 * wrong / seen
 
@@ -60,7 +64,7 @@ def delta_studies(tables: Sequence[Table]) -> list[DeltaStudy]:
             study.tables.append(table)
             for row in table.rows:
                 if row.overall.error:
-                    study.lines.setdefault(row.label, {})[table.protocol["delta"]] = row.overall.error
+                    study.lines.setdefault(row.variant, {})[table.protocol["delta"]] = row.overall.error
     return [study for study in families.values() if any(len(line.keys() - {None}) > 1 for line in study.lines.values())]
 
 
@@ -68,11 +72,11 @@ def detector_study(table: Table) -> DetectorStudy | None:
     windows: dict[str, dict[tuple[int, int], Spread]] = {}
     taus: dict[str, dict[float, Spread]] = {}
     for row in table.rows:
-        config, error = row.runs[0].config, row.overall.error
+        config, error = row.runs[0].settings, row.overall.error
         if error and row.runs[0].spec.resets == "on shifts" and config.keys() >= {"tau", *_WINDOWS}:
             pair = config["short_window"], config["long_window"]
-            windows.setdefault(row.variant.label(without=_WINDOWS), {})[pair] = error
-            taus.setdefault(row.variant.label(without=["tau"]), {})[config["tau"]] = error
+            windows.setdefault(row.variant.label(_WINDOWS, titled=True), {})[pair] = error
+            taus.setdefault(row.variant.label(["tau"], titled=True), {})[config["tau"]] = error
     windows = {label: line for label, line in windows.items() if len(line) > 1}
     taus = {label: line for label, line in taus.items() if len(line) > 1}
     return DetectorStudy(table, windows, taus) if windows or taus else None

@@ -5,37 +5,34 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from datta_engine.comparison.runs import Run
-from datta_engine.comparison.variants import preset
-from datta_engine.core.errors import InputError
-from datta_engine.record.scorecard import Scorecard, patience_of, score_detector
-from datta_engine.record.tally import Tally
+from datta_engine.record.scorecard import patience_of, score_detector
 
 
 @dataclass(frozen=True)
 class Resets:
-    shifts: float
-    found: float
-    false_alarms: float
-    delay: float | None
+    """Means of a run. Where the true boundaries are not known, there is only the `count`."""
+
+    count: float
+    shifts: float | None = None
+    found: float | None = None
+    false_alarms: float | None = None
+    delay: float | None = None
     """In batches, over all the shifts that were found."""
 
 
 def score_resets(runs: Sequence[Run]) -> Resets:
-    cards = [_scorecard(run) for run in runs]
+    count = fmean(len(run.summary.resets) for run in runs)
+    if not all(run.history.boundaries_known and run.history.whole for run in runs):
+        return Resets(count)
+    cards = [
+        score_detector(run.history.shifts, sorted(run.summary.resets), run.history.batches, patience_of(run.config))
+        for run in runs
+    ]
     delays = [delay for card in cards for delay in card.delays]
     return Resets(
+        count,
         fmean(len(card.shifts) for card in cards),
         len(delays) / len(cards),
         fmean(card.false_alarms for card in cards),
         fmean(delays) if delays else None,
     )
-
-
-def _scorecard(run: Run) -> Scorecard:
-    tally = Tally()
-    for event in run.events():
-        tally.add(event)
-    if tally.end is None:
-        raise InputError(f"The events of {run.directory} are cut short. Copy the run again.")
-    patience = patience_of(preset(run) | run.config)
-    return score_detector(tally.shifts, sorted(run.summary.resets), tally.batches, patience)

@@ -1,45 +1,66 @@
-"""Finds finished runs on disk and reads what a comparison needs of them."""
+"""Reads what a comparison needs of each finished run, and refuses a damaged record."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
 
+from datta_engine.comparison.finding import find_runs
+from datta_engine.comparison.history import History, read_history
 from datta_engine.core.documents import BadDocument, read_json
 from datta_engine.core.errors import InputError, some
 from datta_engine.core.limits import RECORD_BYTES
-from datta_engine.record.directory import CONFIG, EVENTS, SUMMARY
-from datta_engine.record.events import StoredEvent
+from datta_engine.record.directory import CONFIG, INPUTS, SUMMARY
+from datta_engine.record.events import Verdict
 from datta_engine.record.reader import RecordReader
+from datta_engine.record.tuning import TUNING, Tuning
 from datta_engine.spec.declaration import MethodSpec
+from datta_engine.spec.identity import result_settings
 from datta_engine.spec.registry import spec_of_record
 
 Percent = Annotated[float, Meta(ge=0, le=100)]
 Count = Annotated[int, Meta(ge=1, lt=2**62)]
+Amount = Annotated[int, Meta(ge=0, lt=2**62)]
 Positive = Annotated[float, Meta(gt=0, le=1e300)]
+Document = TypeVar("Document")
 
 
-class DomainResult(Struct):
+class Result(Struct, kw_only=True):
+    """The scores that summary.json has both for the whole run and for each domain."""
+
+    error: Percent | None = None
+    raw_error: Percent | None = None
+    estimated_error: Percent | None = None
+    estimated_source_error: Percent | None = None
+    adapted_error: Percent | None = None
+    verdict: Verdict | None = None
+
+
+class DomainResult(Result):
     name: str
     samples: Count
-    error: Percent | None = None
-    raw_error: Percent | None = None
 
 
-class Summary(Struct):
+class Summary(Result):
     status: str
     message: str | None = None
-    error: Percent | None = None
-    raw_error: Percent | None = None
     domains: list[DomainResult] = []
     resets: list[int] = []
     steered: bool = False
+    skipped: Amount = 0
+    dropped: Amount = 0
+    unreadable: Amount = 0
+    corrections: list[str] = []
     seconds: Annotated[float, Meta(ge=0, le=1e12)] | None = None
-    peak_bytes: Annotated[int, Meta(ge=0, lt=2**62)] | None = None
+    peak_bytes: Amount | None = None
+
+
+class _Inputs(Struct):
+    digests: dict[str, str]
 
 
 class _Computed(Struct):
@@ -50,15 +71,17 @@ class _Computed(Struct):
     seed: int
     batch_size: Count
     continual: bool
-    order: str
-    delta: Positive
+    order: str = ""
+    delta: Positive = 1
     model: str = ""
     domains: list[str] = []
     rounds: Count = 1
+    revision: Count = 1
     tau: Positive = 1
     short_window: Count = 1
     long_window: Count = 1
     options: dict[str, Any] = {}
+    corrections: list[str] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +89,10 @@ class Run:
     directory: Path
     config: dict[str, Any]
     summary: Summary
+    history: History
+    digests: dict[str, str]
+    """Of its inputs, by label. Empty if it has no inputs.json."""
+    tuning: Tuning | None
 
     @property
     def method(self) -> str:
@@ -75,93 +102,93 @@ class Run:
     def spec(self) -> MethodSpec:
         return spec_of_record(self.config)
 
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """Those that can change its predictions. `--estimate` changes none, unless `--guard` acts on it."""
+        return result_settings(self.config | {"estimate": self.config.get("guard", False)}, self.spec)
+
     @property
     def seed(self) -> int:
         return self.config["seed"]
 
-    def events(self) -> Iterator[StoredEvent]:
-        reader = RecordReader(self.directory)
-        while True:
-            yield from reader.read()
-            if reader.share_read >= 1:
-                return
+    @property
+    def revision(self) -> int:
+        return self.config.get("revision", 1)
+
+    @property
+    def corrections(self) -> set[str]:
+        return {*(self.config.get("corrections") or ()), *self.summary.corrections}
+
+    @property
+    def from_adapt(self) -> bool:
+        """Whether `adapt(record=…)` wrote it, in the user's own loop."""
+        return self.config.get("recorded_by") == "adapt"
+
+    @property
+    def images(self) -> int:
+        return sum(domain.samples for domain in self.summary.domains)
+
+    @property
+    def skipped(self) -> int:
+        return max(self.summary.skipped, self.history.skipped)
 
 
 def read_runs(paths: Sequence[Path]) -> tuple[list[Run], list[str]]:
-    """The completed runs in or under `paths`, and a sentence on each of the others."""
+    """Return the finished runs in or under `paths`, and a warning for each of the others."""
     runs, unfinished = [], []
-    for directory in _find(paths):
+    for directory in find_runs(paths):
         config = RecordReader(directory).config
-        summary = _read_summary(directory / SUMMARY)
+        summary = _read(directory / SUMMARY, Summary)
         if summary is None:
             unfinished.append(f"{directory} (still running, or killed)")
-        elif summary.status != "completed":
-            unfinished.append(f"{directory} ({': '.join(filter(None, (summary.status, summary.message)))})")
+        elif run := _finished_run(directory, config, summary):
+            runs.append(run)
         else:
-            try:
-                msgspec.convert(config, _Computed)
-            except (msgspec.ValidationError, UnicodeError) as error:
-                raise _damaged(directory / CONFIG, error) from None
-            runs.append(Run(directory, config, summary))
+            unfinished.append(f"{directory} ({': '.join(filter(None, (summary.status, summary.message)))})")
     if not runs:
         raise InputError(f"No run has completed: {some(unfinished, 3)}. Wait for them, or run them again.")
     return runs, [f"Left out {which}." for which in unfinished]
+
+
+def _finished_run(directory: Path, config: dict[str, Any], summary: Summary) -> Run | None:
+    """Return the run if it completed, or if it had no known end and the user stopped it."""
+    may_be_endless = summary.status == "interrupted" and config.get("dataset") == "input" and summary.domains
+    if summary.status != "completed" and not may_be_endless:
+        return None
+    history = read_history(directory)
+    if summary.status != "completed" and history.planned:
+        return None
+    if not summary.domains:
+        if not history.planned:  # it ended before its first batch
+            return None
+        raise _damaged(directory / SUMMARY, "it lists no domain")
+    try:
+        msgspec.convert(config, _Computed)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise _damaged(directory / CONFIG, error) from None
+    if config["dataset"] == "input":
+        config = {"domains": [], "order": "given"} | config
+    if config.get("recorded_by") == "adapt" and history.largest_batch:  # the user's loop chose it, not the setting
+        config["batch_size"] = history.largest_batch
+    inputs = _read(directory / INPUTS, _Inputs)
+    return Run(directory, config, summary, history, inputs.digests if inputs else {}, _read(directory / TUNING, Tuning))
 
 
 def _damaged(path: Path, error: object) -> InputError:
     return InputError(f"{path} is damaged ({error}). Copy the run again, or leave it out.")
 
 
-def _read_summary(path: Path) -> Summary | None:
+def _read(path: Path, kind: type[Document]) -> Document | None:
+    """Return a JSON file's content, or None if there is no such file."""
     try:
-        summary = msgspec.convert(read_json(path, RECORD_BYTES), Summary)
+        if path.exists() and not path.is_file():  # reading a pipe would never end
+            raise _damaged(path, "it is no ordinary file")
+        return msgspec.convert(read_json(path, RECORD_BYTES), kind)
     except FileNotFoundError:
         return None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Mend that, or leave the run out.") from None
     except BadDocument as error:
         raise _damaged(path, f"it {error}") from None
-    except (ValueError, msgspec.ValidationError) as error:
+    except (UnicodeError, msgspec.ValidationError) as error:
         raise _damaged(path, error) from None
-    if summary.status == "completed" and not summary.domains:
-        raise _damaged(path, "it lists no domain")
-    return summary
-
-
-def _find(paths: Sequence[Path]) -> list[Path]:
-    found: dict[Path, Path] = {}
-    for path in paths:
-        try:
-            if not (folder := path.expanduser()).is_dir():
-                cause = "is a file" if folder.exists() else "does not exist"
-                raise InputError(f"{path} {cause}. Give a run directory, or a folder that holds some.")
-            inside = list(_walk(folder, set()))
-        except OSError as error:
-            raise InputError(f"Cannot read {error.filename}: {error.strerror}. Give folders you can read.") from None
-        except RuntimeError:  # ~nobody
-            raise InputError(f"{path} does not exist. Give a run directory, or a folder that holds some.") from None
-        if not inside:
-            raise InputError(f"There is no run in {path}. Give a folder that `datta-tui run` or `sweep` wrote to.")
-        for directory in inside:
-            found.setdefault(directory.resolve(), directory)
-    return list(found.values())
-
-
-def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    if (real := folder.resolve()) in seen:  # links may form a loop
-        return
-    seen.add(real)
-    if _is_run(folder):
-        yield folder
-    for child in sorted(folder.iterdir()):
-        if not child.name.startswith(".") and child.is_dir():
-            yield from _walk(child, seen)
-
-
-def _is_run(folder: Path) -> bool:
-    """Other tools write a config.json too. A run may have been copied without its events."""
-    if not (folder / CONFIG).is_file():
-        return False
-    return (folder / EVENTS).is_file() or (
-        (folder / SUMMARY).is_file() and b'"format"' in (folder / CONFIG).read_bytes()
-    )

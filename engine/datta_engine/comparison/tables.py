@@ -1,62 +1,19 @@
 """The comparison: a table for each protocol, with a row for each variant of a method."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import fmean
 
-from datta_engine.comparison.estimates import Difference, Spread, paired, spread
+from datta_engine.comparison.digests import data_unknown
 from datta_engine.comparison.groups import group
-from datta_engine.comparison.published import Published, published
-from datta_engine.comparison.resets import Resets, score_resets
+from datta_engine.comparison.protocol import Protocol, name_differences
+from datta_engine.comparison.resets import score_resets
+from datta_engine.comparison.rows import Row, make_row
 from datta_engine.comparison.runs import Run, read_runs
+from datta_engine.comparison.spreads import paired
 from datta_engine.comparison.variants import Variant, name_variants
 from datta_engine.core.errors import InputError, some
-from datta_engine.record.protocol import Protocol, name_differences
-from datta_engine.spec.registry import METHODS, UNDECLARED
-
-
-@dataclass
-class Score:
-    error: Spread | None
-    """None without labels."""
-    raw_error: Spread | None
-    """Before the label filter, if that was on."""
-    worse_than_source: bool = False
-
-
-@dataclass
-class Row:
-    variant: Variant
-    runs: list[Run]
-    """One for each seed."""
-    overall: Score
-    domains: list[Score]
-    rounds: list[Score]
-    """Empty unless the domains recur."""
-    seconds: Spread | None
-    peak_bytes: int | None
-    published: Published | None
-    difference: Difference | None = None
-    resets: Resets | None = None
-
-    @property
-    def label(self) -> str:
-        return self.variant.label()
-
-    @property
-    def filtered(self) -> bool:
-        return "label_filter" in dict(self.variant.settings)
-
-    @property
-    def scores(self) -> list[Score]:
-        return [self.overall, *self.domains, *self.rounds]
-
-    @property
-    def errors(self) -> dict[int, float]:
-        """By seed."""
-        return {run.seed: run.summary.error for run in self.runs if run.summary.error is not None}
 
 
 @dataclass
@@ -81,98 +38,90 @@ class Comparison:
 
 
 def compare(paths: Sequence[Path], baseline: str | None = None) -> Comparison:
-    """`baseline` is a row's label or method. Without it, differences are from Source where there is one."""
+    """Compare the runs. `baseline` is a row's label or method. By default it is the unadapted model, if that ran."""
     runs, warnings = read_runs(paths)
     groups = group(runs)
-    variants = name_variants(runs, {run: protocol["batch_size"] for protocol, members in groups for run in members})
     if len(groups) > 1:
         differences = "; ".join(name_differences([protocol for protocol, _ in groups]))
         warnings.append(f"The protocols differ: {differences}. Compare methods only within one protocol.")
+    variants = name_variants(groups, warnings)
     tables = [Table(protocol, _rows(members, variants, warnings)) for protocol, members in groups]
     for table in tables:
         _mark_worse(table.rows)
-        table.baseline = _source(table.rows, filtered=False) if baseline is None else _named(table.rows, baseline)
+        table.baseline = _unadapted(table.rows, filtered=False) if baseline is None else _named(table.rows, baseline)
         for row in table.rows:
             if table.baseline and row is not table.baseline:
                 row.difference = paired(row.errors, table.baseline.errors)
         if table.protocol["continual"] and any(run.summary.resets for run in table.runs):
             _score_resets(table.rows, warnings)
+        warnings += _cautions(table)
     if baseline is not None and not any(table.baseline for table in tables):
         labels = list(dict.fromkeys(repr(row.label) for table in tables for row in table.rows))
         raise InputError(f"No run is of --baseline {baseline!r}. Give one of {some(labels, 25)}.")
-    return Comparison(tables, warnings)
+    if corrections := sorted({name for run in runs for name in run.corrections}):
+        revision = max(run.revision for run in runs if run.corrections)
+        if older := [str(run.directory) for run in runs if run.revision < revision]:
+            warnings.append(
+                f"Some runs have a correction ({some(corrections)}) that the release behind {some(older, 3)} lacked. "
+                "Run those again before you compare them."
+            )
+    return Comparison(tables, list(dict.fromkeys(warnings)))
 
 
 def place(variant: Variant) -> tuple[object, ...]:
-    """Source, the baselines, users' methods, then DA-TTA. Numbers in labels count by their value."""
-    rank = METHODS.get(variant.method, UNDECLARED).rank
+    """Return a row's place: by its method's rank, and then by its label, where numbers go by their value."""
     values = [
         (key, float(value) if re.fullmatch(r"-?\d+(\.\d+)?(e[-+]\d+)?", value) else 0, value)
         for key, value in variant.settings
     ]
-    return rank, variant.name, variant.steered, values
+    return variant.rank, variant.name, variant.steered, values
 
 
 def _rows(runs: Sequence[Run], variants: dict[Run, Variant], warnings: list[str]) -> list[Row]:
     by_variant: dict[Variant, dict[int, Run]] = {}
-    for run in runs:
-        # A repeat is no new sample, and would narrow the interval.
+    # A repeat is no new sample, and would narrow the interval. Of two, the one with estimates is kept.
+    for run in sorted(runs, key=lambda run: run.summary.verdict is None):
         if (first := by_variant.setdefault(variants[run], {}).setdefault(run.seed, run)) is not run:
             other = "" if run.summary.error == first.summary.error else ", but another error"
             warnings.append(f"Left out {run.directory} (the settings and seed of {first.directory}{other}).")
     return [
-        _row(variant, [run for _, run in sorted(by_variant[variant].items())])
+        make_row(variant, [run for _, run in sorted(by_variant[variant].items())])
         for variant in sorted(by_variant, key=place)
     ]
 
 
-def _row(variant: Variant, runs: list[Run]) -> Row:
-    summaries = [run.summary for run in runs]
-    count, rounds = len(summaries[0].domains), runs[0].config.get("rounds", 1)
-    starts = range(0, count, count // rounds) if rounds > 1 and count % rounds == 0 else ()
-    figures = {published(run) for run in runs}
-    return Row(
-        variant,
-        runs,
-        Score(spread(summary.error for summary in summaries), spread(summary.raw_error for summary in summaries)),
-        [_score(runs, slice(start, start + 1)) for start in range(count)],
-        [_score(runs, slice(start, start + count // rounds)) for start in starts],
-        spread(summary.seconds for summary in summaries),
-        max((summary.peak_bytes for summary in summaries if summary.peak_bytes is not None), default=None),
-        figures.pop() if len(figures) == 1 else None,
-    )
+def _cautions(table: Table) -> Iterator[str]:
+    for run in table.runs:
+        if run.summary.status != "completed":
+            yield f"{run.directory} had no set end, and counts as it was when stopped, after {run.images:,} images."
+        if run.skipped:
+            total = f" of {run.history.batches:,}" if run.history.whole else ""
+            yield f"{run.directory} skipped {run.skipped:,}{total} batches, as their logits or loss were not finite."
+    if len(unknown := [str(run.directory) for run in table.runs if data_unknown(run)]) > 1:
+        yield f"The records of {some(unknown, 3)} cannot show that they read the same images. Check that they did."
 
 
-def _score(runs: Sequence[Run], span: slice) -> Score:
-    def mean(values: list[float | None]) -> float | None:
-        known = [value for value in values if value is not None]
-        return fmean(known) if known else None
-
-    return Score(
-        spread(mean([domain.error for domain in run.summary.domains[span]]) for run in runs),
-        spread(mean([domain.raw_error for domain in run.summary.domains[span]]) for run in runs),
-    )
-
-
-def _source(rows: Sequence[Row], filtered: bool) -> Row | None:
-    """The plainest Source, under the same filter if there is one: the filter's gain is not a method's."""
-    sources = [row for row in rows if row.variant.method == "source" and row.filtered <= filtered]
+def _unadapted(rows: Sequence[Row], filtered: bool) -> Row | None:
+    """Return the plainest row that does not adapt. It has the label filter if asked, as that gain is no method's."""
+    sources = [row for row in rows if not row.variant.adapts and row.filtered <= filtered]
     return min(sources, key=lambda row: (row.filtered != filtered, len(row.label)), default=None)
 
 
 def _mark_worse(rows: Sequence[Row]) -> None:
+    sources = {filtered: _unadapted(rows, filtered) for filtered in (False, True)}
     for row in rows:
-        source = _source(rows, row.filtered)
+        source = sources[row.filtered]
         for ours, theirs in zip(row.scores, source.scores if source else (), strict=False):
             ours.worse_than_source = bool(ours.error and theirs.error and ours.error.mean > theirs.error.mean + 1e-9)
 
 
 def _named(rows: Sequence[Row], baseline: str) -> Row | None:
-    def fold(name: str) -> str:
-        return re.sub(r"(?<=[a-z])[-_](?=[a-z])", "", " ".join(name.lower().split()))
+    def fits(*names: str) -> bool:
+        folded = [re.sub(r"(?<=[a-z])[-_](?=[a-z])", "", " ".join(name.lower().split())) for name in (baseline, *names)]
+        return folded[0] in folded[1:]
 
-    matches = [row for row in rows if fold(row.label) == fold(baseline)]
-    matches = matches or [row for row in rows if fold(row.variant.name) == fold(baseline)]
+    matches = [row for row in rows if fits(row.label, row.variant.label(titled=True))]
+    matches = matches or [row for row in rows if fits(row.variant.name, row.variant.title)]
     if len(matches) > 1:
         labels = some([repr(row.label) for row in matches], 25)
         raise InputError(f"--baseline {baseline!r} fits several rows. Give one of {labels}.")
@@ -183,7 +132,9 @@ def _score_resets(rows: Sequence[Row], warnings: list[str]) -> None:
     for row in rows:
         detects = row.runs[0].spec.resets == "on shifts" or "detector" in dict(row.variant.settings)
         if detects or any(run.summary.resets for run in row.runs):
-            try:
-                row.resets = score_resets(row.runs)
-            except InputError as error:
-                warnings.append(f"The resets of {row.label} are not scored. {error}")
+            row.resets = score_resets(row.runs)
+            if cut := [run.directory for run in row.runs if not run.history.whole]:
+                warnings.append(
+                    f"The resets of {row.label} are not scored. "
+                    f"The events of {cut[0]} are missing or cut short. Copy the run again."
+                )

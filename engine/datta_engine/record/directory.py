@@ -12,6 +12,9 @@ FILES = (CONFIG, SUMMARY, EVENTS, PACE, THUMBNAILS, INPUTS, CHECKPOINT, LOCK)
 AGAINST = "against"
 """The subdirectory that holds the second run of `--against`."""
 
+METHOD_IMPORTS, MODEL_IMPORTS = "the code that the method imports", "the code that the model imports"
+"""Two labels of the digests in inputs.json."""
+
 FACTS = ("device_name", "weights", "fingerprint", "targets", "generated", "guesses", "corrections")
 """The fields of the start event that config.json repeats."""
 PROVENANCE = ("format", "versions", "method_spec", "recorded_by", *FACTS)

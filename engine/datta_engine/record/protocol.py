@@ -62,3 +62,8 @@ def plain(value: object) -> str:
     if isinstance(value, list):
         return ",".join(map(str, value))
     return "all" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def assignments(values: Mapping[str, object]) -> str:
+    """Return settings as in `lr=0.001, short-window=2`."""
+    return ", ".join(f"{name.replace('_', '-')}={plain(value)}" for name, value in values.items())

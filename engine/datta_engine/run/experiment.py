@@ -26,6 +26,7 @@ from datta_engine.run.randomness import GlobalGenerators
 from datta_engine.run.source_images import source_data, source_need
 from datta_engine.run.stopped import code_files
 from datta_engine.run.targets import find_targets
+from datta_engine.run.user_imports import import_digests
 from datta_engine.spec.presets import PRESETS
 from datta_engine.spec.settings import Settings
 from datta_engine.stages.pipeline import Pipeline
@@ -55,6 +56,7 @@ class Experiment:
         """Return {label: SHA-256} for each input. `--resume` names the label if that input has changed."""
         found = {"the weights": self.start.fingerprint}
         found |= {f"the file {file}": _digest(file.read_bytes()) for file in code_files(self.settings)}
+        found |= import_digests(self.settings)
         found |= self.stream.digests()
         if self.source:
             found["the source images"] = digest_images(self.source.domain, self.source.chosen)

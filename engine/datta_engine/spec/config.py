@@ -40,7 +40,7 @@ def resolve(
     A plug-in is imported for the settings that it declares, unless `import_plugin` is false.
     """
     from_file = read_file(config) if config else {}
-    if from_file.keys() & {"grid", "cases"}:
+    if from_file.keys() & {"grid", "cases", "tune"}:
         raise InputError(f"{config} describes several runs. Start them with `datta-tui sweep {config}`.")
     from_file.pop("slurm", None)
     return merge(flags, from_file, config, environment, import_plugin)

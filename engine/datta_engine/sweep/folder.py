@@ -1,32 +1,40 @@
-"""The sweep's folder: which directory is whose, and how far each run has come."""
+"""The sweep's folder: the directory of each run, and how far the run has come."""
 
+import hashlib
 import itertools
 import json
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from filelock import FileLock, Timeout
 
 from datta_engine.core.errors import InputError
-from datta_engine.record.directory import CONFIG, EVENTS, SUMMARY
+from datta_engine.core.files import replacing
+from datta_engine.record.directory import CONFIG, EVENTS, INPUTS, SUMMARY
+from datta_engine.record.tuning import TUNING
+from datta_engine.run.stopped import code_files
 from datta_engine.spec.settings import Settings
 from datta_engine.sweep.grid import Sweep
+from datta_engine.sweep.points import Point, identity
 
 REQUEST = "sweep.json"
-"""The settings as they were asked for. They identify a run, which config.json cannot: there `auto` is decided."""
+"""The settings as they were asked for. They identify a run. config.json cannot, since `auto` is decided there."""
 LOG, JOB = "run.log", "slurm-job"
-_VERDICTS = "Error: ", "The run failed. "
-_MACHINE = {"device", "workers", "thumbnails"}
+_FAILURE_PREFIXES = "Error: ", "The run failed. "
 
 
 @dataclass(frozen=True)
 class Run:
     directory: Path
-    settings: Settings
+    point: Point
+
+    @property
+    def settings(self) -> Settings:
+        return self.point.settings
 
     @property
     def name(self) -> str:
@@ -49,20 +57,34 @@ class Run:
         return any((self.directory / name).exists() for name in (CONFIG, EVENTS))
 
     def claim(self) -> None:
-        """Make the directory this run's."""
+        """Create the directory, and store what was asked for."""
         self.directory.mkdir(parents=True, exist_ok=True)
-        partial = self.directory / f"{REQUEST}.partial"
-        partial.write_text(json.dumps(_request(self.settings), indent=2) + "\n", encoding="utf-8")
-        partial.replace(self.directory / REQUEST)
+        _write_json(self.directory / REQUEST, self.point.request)
+        self.record_tuning()
+
+    def record_tuning(self) -> None:
+        """Store how the settings were chosen, if they were tuned."""
+        if self.point.tuning:
+            _write_json(self.directory / TUNING, self.point.tuning)
+
+    def edited_code(self) -> list[Path]:
+        """Return the user's model and method files that have changed since the run read them."""
+        digests = _read_json(self.directory / INPUTS).get("digests", {})
+        edited = []
+        for file in code_files(self.settings):
+            with suppress(OSError, KeyError, TypeError):
+                if digests[f"the file {file}"] != hashlib.sha256(file.read_bytes()).hexdigest():
+                    edited.append(file)
+        return edited
 
     def trouble(self) -> str:
-        """Why it did not complete, as far as the record or the log tells."""
+        """Return why the run did not complete, as far as its record or its log tells."""
         lines = (self.directory / LOG).read_text("utf-8", "replace").split("\n") if self.begun else []
         last, summary = next((line for line in reversed(lines) if line.strip()), "It did not start."), self.summary
         # A resume that fails while it loads leaves the summary of the attempt before.
-        if summary and not last.startswith(_VERDICTS):
+        if summary and not last.startswith(_FAILURE_PREFIXES):
             return summary.get("message") or f"It was {summary.get('status')}."
-        return last.removeprefix(_VERDICTS[0]).removeprefix(_VERDICTS[1])
+        return last.removeprefix(_FAILURE_PREFIXES[0]).removeprefix(_FAILURE_PREFIXES[1])
 
 
 def _read_json(path: Path) -> dict[str, Any]:
@@ -73,40 +95,34 @@ def _read_json(path: Path) -> dict[str, Any]:
     return content if isinstance(content, dict) else {}
 
 
-def _request(settings: Settings) -> dict[str, Any]:
-    """No file may give empty domains, which are a preset's way to say all."""
-    return settings.model_dump(mode="json", exclude={"out", "revision", *([] if settings.domains else ["domains"])})
-
-
-@cache
-def _defaults() -> dict[str, Any]:
-    return Settings().model_dump(mode="json")
-
-
-def _identity(request: Mapping[str, Any], ignored: Collection[str]) -> str:
-    """Defaults are left out, so that a release with a new setting still knows the runs made before it."""
-    kept = {key: value for key, value in request.items() if key not in ignored and value != _defaults().get(key)}
-    return json.dumps(kept, sort_keys=True)
+def _write_json(path: Path, content: object) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps(msgspec.to_builtins(content), indent=2).encode() + b"\n")
 
 
 def place(sweep: Sweep) -> tuple[list[Run], list[Path]]:
     """Find each run's directory by its settings, or give it a free name. Also list the folder's other runs."""
     if (sweep.folder / CONFIG).exists():
         raise InputError(f"{sweep.folder} is a single run's directory. Give the sweep another --out.")
-    ignored = _MACHINE - sweep.varied
     present = sorted(sweep.folder.glob("[!.]*"))
-    requests = {path: request for path in present if (request := _read_json(path / REQUEST))}
-    known = {_identity(request, ignored): path for path, request in reversed(requests.items())}
+    specs = {point.settings.method: point.spec for point in sweep.points}
+    known: dict[str, list[Path]] = {}
+    for path in present:
+        request = _read_json(path / REQUEST)
+        if spec := specs.get(str(request.get("method"))):
+            with suppress(TypeError, AttributeError):  # a request that was edited into nonsense fits no run
+                known.setdefault(identity(request, spec, sweep.varied), []).append(path)
     taken = {path.name.casefold() for path in present}
-    runs = []
+    runs, ours = [], set()
     for point in sweep.points:
-        directory = known.pop(_identity(_request(point.settings), ignored), None)
-        if not directory:
+        # There may be several: the first release made a run for each value of a setting that the method does not read.
+        if found := known.get(identity(point.request, point.spec, sweep.varied)):
+            runs.append(max((Run(path, point) for path in found), key=lambda run: (run.completed, run.resumable)))
+            ours.update(found)
+        else:
             names = itertools.chain([point.name], (f"{point.name}_{number}" for number in itertools.count(2)))
-            directory = sweep.folder / next(name for name in names if name.casefold() not in taken)
-            taken.add(directory.name.casefold())
-        runs.append(Run(directory, point.settings))
-    ours = {run.directory for run in runs}
+            runs.append(Run(sweep.folder / next(name for name in names if name.casefold() not in taken), point))
+            taken.add(runs[-1].name.casefold())
     return runs, [path for path in present if path not in ours and (path / CONFIG).exists()]
 
 

@@ -1,36 +1,41 @@
-"""From a sweep file and flags to the settings and the name of each run."""
+"""Expands a sweep file and the flags into the settings of each run."""
 
 import itertools
 import math
 import re
-from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from datta_engine.core.errors import InputError, suggest
+from datta_engine.core.errors import InputError
 from datta_engine.spec.config import merge
+from datta_engine.spec.data import CORRUPTED
 from datta_engine.spec.fields import absolute
-from datta_engine.spec.files import find_file, fold_keys, read_file
-from datta_engine.spec.registry import short_name
+from datta_engine.spec.files import find_file
+from datta_engine.spec.identity import MACHINE, default_settings, result_settings
+from datta_engine.spec.presets import EXTRA_CORRUPTIONS
 from datta_engine.spec.settings import Settings, validate
+from datta_engine.sweep.file import OPTION, Axes, Case, as_options, bare, option_name, read_sweep_file, spec_of, takes
+from datta_engine.sweep.points import Point, distinct, safe_name
 
 MOST_RUNS = 20_000
-_LONGEST_NAME = 120
 _SELECTORS = ("dataset", "method")
 """The rest of a case is written for its value of these, so a flag for one of them chooses among the cases."""
-_TABLES = ("[grid]", "[[cases]]", "[slurm]")
 _FOLDERS = {"data_dir": "data", "model_dir": "models"}
-
-Axes = dict[str, list[Any]]
+_PLACES = ("dataset", "data_dir", "input")
+"""The settings that say where the images are."""
 
 
 @dataclass(frozen=True)
-class Point:
-    name: str
-    """Says what varies, in characters that are safe in a path and a shell. Two points may have the same."""
-    settings: Settings
+class Contender:
+    """One combination of the tuned values."""
+
+    values: dict[str, Any]
+    trials: list[Point]
+    """Its runs on the held-out data, one for each seed."""
+    test: Point
+    """The run that is done if it wins."""
 
 
 @dataclass(frozen=True)
@@ -39,101 +44,148 @@ class Sweep:
     folder: Path
     points: list[Point]
     varied: frozenset[str]
-    """The settings in which the file tells its runs apart."""
+    """The keys to which the file gives more than one value."""
     slurm: dict[str, Any]
+    contests: list[list[Contender]] = field(default_factory=list)
+    """One for each further run, whose settings wait for the tuning."""
 
 
 def read_sweep(config: Path, flags: Mapping[str, Any], environment: Mapping[str, Any] = {}) -> Sweep:
-    """Resolve every run, merging those that come out the same."""
-    shared = read_file(config)
-    slurm = _table(shared.pop("slurm", {}), "[slurm]", config)
-    written = _cases(shared.pop("grid", {}), shared.pop("cases", [{}]), config)
-    out = flags.get("out", shared.pop("out", None))
-    flags = {key: value for key, value in flags.items() if key != "out"}
-    _check_shared(shared, config)
-
-    cases = [{key: [value] for key, value in shared.items()} | case for case in written]
+    """Resolve every run, and merge those that come out the same."""
+    file = read_sweep_file(config, flags.get("method"))
+    out, flags = flags.get("out", file.out), {key: value for key, value in flags.items() if key != "out"}
+    cases = file.cases
     for key in filter(flags.__contains__, _SELECTORS):
         cases = _select(cases, key, flags[key], config)
-    cases = [{key: values[:1] if key in flags else values for key, values in case.items()} for case in cases]
-    if sum(math.prod(map(len, case.values())) for case in cases) > MOST_RUNS:
+    cases = [_without_flagged(case, flags) for case in cases]
+    resolver = _Resolver(config, flags, environment, _varied(file.cases), file.held_out)
+    if sum(_size(case, len(resolver.seeds)) for case in cases) > MOST_RUNS:
         raise InputError(f"{config} describes more than {MOST_RUNS:,} runs, the most in one sweep. Split its grid.")
 
-    varied = _varied(written)
-    found: dict[str, tuple[Settings, list[str]]] = {}
+    points, contests = [], []
     for case in cases:
-        for combination in itertools.product(*case.values()):
-            values = dict(zip(case, combination, strict=True))
-            settings = merge(flags, _with_folders(values, {**environment, **values, **flags}), config, environment)
-            found.setdefault(settings.model_dump_json(), (settings, [key for key in varied if key in values]))
+        for values in _combinations(case.axes):
+            point = resolver.point(values)
+            if tuned := {key: choices for key, choices in case.tuned.items() if _reads(point, key)}:
+                contests.append([resolver.contender(values, choice) for choice in _combinations(tuned)])
+            else:
+                points.append(point)
+    if not flags.keys() & set(_SELECTORS):
+        _check_all_tuned(cases, contests, config)
 
-    name = _safe(find_file(config).stem) or "sweep"
-    trial = "-demo" * ("dataset" in flags and settings.dataset == "demo")
+    name = safe_name(find_file(config).stem) or "sweep"
+    trial = "-demo" if "dataset" in flags and point.settings.dataset == "demo" else ""
     folder = validate(Settings, {"out": out}).out or absolute(Path("runs", name + trial))
-    return Sweep(name, folder, _named(list(found.values())), frozenset(varied), slurm)
+    return Sweep(name, folder, distinct(points, resolver.varied), frozenset(resolver.varied), file.slurm, contests)
 
 
-def _check_shared(shared: Mapping[str, Any], config: Path) -> None:
-    """Name the two slips that the settings' own messages would not explain."""
-    for key, value in shared.items():
-        field = Settings.model_fields.get(key)
-        if not field and isinstance(value, dict | list) and not suggest(key, Settings.model_fields):
-            raise InputError(f"There is no setting or table {key!r} in {config}.{suggest(f'[{key}]', _TABLES)}")
-        if field and isinstance(value, list) and "tuple" not in str(field.annotation):
-            raise InputError(f"{key} in {config} is a list. Move it under [grid] to make a run of each value.")
+@dataclass(frozen=True)
+class _Resolver:
+    """Turns one combination of the file's values into a run."""
+
+    config: Path
+    flags: Mapping[str, Any]
+    environment: Mapping[str, Any]
+    varied: Sequence[str]
+    held_out: Mapping[str, Any]
+
+    @property
+    def seeds(self) -> list[Any]:
+        given = self.held_out.get("seed", 0)
+        return given if isinstance(given, list) else [given]
+
+    def point(self, values: Mapping[str, Any]) -> Point:
+        method = self.flags.get("method", values.get("method", default_settings()["method"]))
+        spec = spec_of(method, None if "method" in self.flags else self.config)
+        taken = {key: value for key, value in values.items() if takes(spec, key)}
+        options = {option_name(spec, key): taken.pop(key) for key in list(taken) if key.startswith(OPTION)}
+        flags = dict(self.flags)
+        if options and isinstance(written := as_options(taken.get("options", {})), dict):
+            taken["options"] = written | options
+            if isinstance(flagged := as_options(flags.get("options")), dict):
+                flags["options"] = taken["options"] | flagged
+        taken = _with_folders(taken, {**self.environment, **taken, **flags})
+        point = Point(merge(flags, taken, self.config, self.environment), spec, ())
+        return replace(point, keys=tuple(key for key in self.varied if key in values and _reads(point, key)))
+
+    def contender(self, values: Mapping[str, Any], choice: Mapping[str, Any]) -> Contender:
+        chosen = replace(self, varied=[*(key for key in self.varied if key not in choice), *choice])
+        test = chosen.point({**values, **choice})
+        # These flags describe the test data. The others, such as --samples, hold for the tuning too.
+        for_tests = {"domains", "seed", *(key for key in _PLACES[1:] if key in self.held_out)}
+        tuner = replace(
+            chosen,
+            flags={key: value for key, value in self.flags.items() if key not in for_tests},
+            varied=[*(key for key in chosen.varied if key not in ("domains", "seed")), "seed"],
+        )
+        domains = {"domains": EXTRA_CORRUPTIONS} if test.settings.dataset in CORRUPTED else {}
+        trials = [tuner.point({**values, **choice, **domains, **self.held_out, "seed": seed}) for seed in self.seeds]
+        _check_held_out(trials[0].settings, test.settings, self.config)
+        return Contender({test.spelling(key): test.value(key) for key in choice}, trials, test)
 
 
-def _table(content: object, title: str, config: Path) -> dict[str, Any]:
-    if not isinstance(content, dict):
-        raise InputError(f"{title} in {config} must be a table, with a name and a value on each line.")
-    return fold_keys(content, config)
+def _reads(point: Point, key: str) -> bool:
+    """Return whether the key makes a difference to this run."""
+    spec = point.spec
+    if key not in Settings.model_fields or (key in spec.own_settings and not spec.code):
+        return takes(spec, key)
+    return not spec.code if key == "options" else key in MACHINE or key in result_settings(point.request, spec)
 
 
-def _axes(content: object, title: str, config: Path) -> Axes:
-    axes = _table(content, title, config)
-    for key, values in axes.items():
-        if not isinstance(values, list) or not values:
-            raise InputError(f"{key} in {title} of {config} must be a list of at least one value, in square brackets.")
-    return axes
+def _check_held_out(trial: Settings, test: Settings, config: Path) -> None:
+    if not trial.labels:
+        raise InputError(f"Tuning needs labels. Give [held-out] in {config} labelled data, with labels = true.")
+    if any(getattr(trial, key) != getattr(test, key) for key in _PLACES):
+        return
+    if not trial.domains or not test.domains:  # which stands for all that the folder has
+        raise InputError(
+            f"{config} would tune on the images that it reports. "
+            "List the test domains at the top and others under [held-out], or give [held-out] its own data-dir."
+        )
+    if both := [name for name in test.domains if name.lower() in map(str.lower, trial.domains)]:
+        raise InputError(f"{config} would both tune and report on {both[0]}. Give [held-out] other domains.")
 
 
-def _cases(grid: object, cases: object, config: Path) -> list[Axes]:
-    """Each case with the grid that it is crossed with. Its own values and its own grid override that one."""
-    if not isinstance(cases, list) or not cases:
-        raise InputError(f"The cases in {config} must be tables, each under a line [[cases]] with double brackets.")
-    common, result = _axes(grid, "[grid]", config), []
-    for content in cases:
-        case = _table(content, "[[cases]]", config)
-        axes = _axes(case.pop("grid", {}), "[cases.grid]", config)
-        if twice := sorted(case.keys() & axes.keys()):
-            raise InputError(f"A case in {config} sets {twice[0]} twice, once in its grid. Keep one.")
-        own = {key: [value] for key, value in case.items()} | axes
-        result.append(own | {key: values for key, values in common.items() if key not in own})
-    for key in dict.fromkeys(itertools.chain(*result)):
-        if key == "out":
-            raise InputError(f"out cannot vary in {config}: it is the folder of the whole sweep. Move it to the top.")
-        if key not in Settings.model_fields:
-            raise InputError(f"There is no setting {key!r} in {config}.{suggest(key, Settings.model_fields)}")
-    return result
+def _check_all_tuned(cases: Sequence[Case], contests: Sequence[Sequence[Contender]], config: Path) -> None:
+    tuned = {key for contest in contests for key in contest[0].test.keys}
+    if idle := [key for case in cases for key in case.tuned if key not in tuned]:
+        raise InputError(f"{config} tunes {idle[0]}, which none of its methods reads. Remove it from [tune].")
 
 
-def _varied(cases: list[Axes]) -> list[str]:
-    """The keys with more than one value, in the order in which a name has them."""
-    keys = sorted(dict.fromkeys(itertools.chain(*cases)), key=lambda key: (key != "dataset", key != "method"))
-    keys.sort(key=lambda key: key == "seed")
-    return [key for key in keys if len({repr(value) for case in cases for value in case.get(key, [None])}) > 1]
+def _combinations(axes: Axes) -> Iterator[dict[str, Any]]:
+    return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
 
 
-def _select(cases: list[Axes], key: str, wanted: object, config: Path) -> list[Axes]:
+def _size(case: Case, held_out_seeds: int) -> int:
+    """Return the most runs that the case can come to."""
+    trials = math.prod(map(len, case.tuned.values())) * held_out_seeds if case.tuned else 0
+    return math.prod(map(len, case.axes.values())) * (1 + trials)
+
+
+def _without_flagged(case: Case, flags: Mapping[str, Any]) -> Case:
+    """A flag fixes a setting, so the setting no longer varies and is not tuned."""
+    options = as_options(flags.get("options"))
+    fixed = {*flags, *(bare(OPTION + name) for name in (options if isinstance(options, dict) else ()))}
+    axes = {key: values[:1] if key in flags else values for key, values in case.axes.items()}
+    return Case(axes, {key: values for key, values in case.tuned.items() if bare(key) not in fixed})
+
+
+def _varied(cases: Sequence[Case]) -> list[str]:
+    keys = dict.fromkeys(key for case in cases for key in case.axes)
+    return [key for key in keys if len({repr(value) for case in cases for value in case.axes.get(key, [None])}) > 1]
+
+
+def _select(cases: list[Case], key: str, wanted: object, config: Path) -> list[Case]:
     """Leave out the cases that are for other values, unless there is none for this one."""
     wanted = getattr(validate(Settings, {key: wanted}), key)
 
-    def fits(case: Axes) -> bool:
-        return any(getattr(validate(Settings, {key: value}, {key: config}), key) == wanted for value in case[key])
+    def fits(case: Case) -> bool:
+        values = case.axes.get(key, [])
+        return any(getattr(validate(Settings, {key: value}, {key: config}), key) == wanted for value in values)
 
-    if not any(key in case and fits(case) for case in cases):
+    if not any(map(fits, cases)):
         return cases
-    return [case | {key: [wanted]} for case in cases if key not in case or fits(case)]
+    return [Case(case.axes | {key: [wanted]}, case.tuned) for case in cases if key not in case.axes or fits(case)]
 
 
 def _with_folders(values: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -147,41 +199,3 @@ def _with_folders(values: Mapping[str, Any], given: Mapping[str, Any]) -> dict[s
         key: re.sub(r"(?i)^\{(data|model)[-_]dir\}", folder, value) if isinstance(value, str) else value
         for key, value in values.items()
     }
-
-
-def _safe(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9._+]+", "-", text).strip("-._")
-
-
-def _named(runs: list[tuple[Settings, list[str]]]) -> list[Point]:
-    """Paths make long names and mostly follow from the data set, so they are left out unless they are needed."""
-    brief = [
-        _name(settings, [key for key in keys if not isinstance(getattr(settings, key), Path)])
-        for settings, keys in runs
-    ]
-    uses = Counter(brief)
-    return [
-        Point(name if uses[name] == 1 else _name(settings, keys), settings)
-        for name, (settings, keys) in zip(brief, runs, strict=True)
-    ]
-
-
-def _name(settings: Settings, keys: list[str]) -> str:
-    words = []
-    for key in keys:
-        value, label = getattr(settings, key), key.replace("_", "-")
-        if key in _SELECTORS:
-            words.append(short_name(value))
-        elif isinstance(value, bool):
-            words.append(label if value else f"no-{label}")
-        elif isinstance(value, dict):
-            words += [f"{option}-{_text(setting)}" for option, setting in value.items()]
-        elif value is not None:
-            words.append(f"{label}-{_text(value)}")
-    return "_".join(filter(None, map(_safe, words)))[:_LONGEST_NAME] or _safe(short_name(settings.method)) or "run"
-
-
-def _text(value: object) -> str:
-    if isinstance(value, tuple):
-        return "+".join(map(_text, value[:3])) + (f"+{len(value) - 3}" if len(value) > 3 else "")
-    return f"{value:g}" if isinstance(value, float) else Path(str(value)).name

@@ -13,7 +13,7 @@ _POLL_SECONDS = 0.1
 
 
 def visible_gpus(count: int) -> list[str]:
-    """What CUDA_VISIBLE_DEVICES must say to select each of the `count` GPUs that this process sees."""
+    """Return the value of CUDA_VISIBLE_DEVICES that selects each of the `count` GPUs that this process sees."""
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = map(str, range(count)) if listed is None else listed.split(",")
     return [name.strip() for name in names if name.strip()][:count]

@@ -17,10 +17,13 @@ from datta_engine.data.images import is_image
 from datta_engine.models.loading import load_model
 from datta_engine.models.zoo import ALIASES, ZOO
 from datta_engine.run.source_images import source_need
+from datta_engine.spec.addresses import HIDDEN, Url, camera_name
 from datta_engine.spec.fields import code_file
 from datta_engine.spec.plugins import load_spec
 from datta_engine.spec.presets import PRESETS
 from datta_engine.spec.settings import Settings
+
+_DATA_SET = ("dataset", "data_dir", "domains", "severity", "subset", "labels", "schedule", "clean_data", "skip_bad")
 
 
 def count_gpus() -> int:
@@ -39,15 +42,21 @@ class Preflight:
     def check(self, settings: Settings) -> None:
         if self._here:
             self._once(_check_device, settings, "device", "precision")
-        key = tuple(getattr(settings, name) for name in ("dataset", "data_dir", "domains", "severity", "subset"))
-        if (key := (*key, settings.labels, settings.schedule, settings.clean_data)) not in self._datasets:
-            self._datasets[key] = open_dataset(settings, self._progress)
-        check_samples(self._datasets[key], settings.samples)
+        if settings.input:
+            self._once(_check_input, settings, "input", "label_file")
+        else:
+            self._check_dataset(settings)
         self._once(_check_model, settings, "dataset", "model", "checkpoint")
         if source_need(settings) or load_spec(settings.method).targets:
             self._once(_check_source, settings, "dataset", "source_data")
         if load_spec(settings.method).targets and settings.source_stats and settings.source_stats != "bn":
             _check_file(Path(settings.source_stats), "--source-stats")
+
+    def _check_dataset(self, settings: Settings) -> None:
+        key = tuple(getattr(settings, name) for name in _DATA_SET)
+        if key not in self._datasets:
+            self._datasets[key] = open_dataset(settings, self._progress)
+        check_samples(self._datasets[key], settings.samples, settings.order)
 
     def _once(self, check: Callable[[Settings], None], settings: Settings, *names: str) -> None:
         key = (check, *(getattr(settings, name) for name in names))
@@ -66,6 +75,19 @@ def _check_device(settings: Settings) -> None:
 def _check_file(path: Path, option: str) -> None:
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check {option}.")
+
+
+def _check_input(settings: Settings) -> None:
+    address = str(settings.input)
+    if camera_name(address) is not None or settings.follow:
+        raise InputError("A sweep needs input that ends and can be read again. Record a video, and give --input that.")
+    if isinstance(settings.input, Url):
+        if HIDDEN in address:
+            raise InputError("A sweep stores no password or token, so it cannot pass on this URL. Download the video.")
+    elif not Path(address).exists():
+        raise InputError(f"There is no file or folder {address}. Check --input.")
+    if settings.label_file:
+        _check_file(settings.label_file, "--label-file")
 
 
 def _check_model(settings: Settings) -> None:

@@ -1,4 +1,4 @@
-"""One run as a process of its own, on this machine or in a Slurm job."""
+"""Starts one run as a process of its own, on this machine or in a Slurm job."""
 
 import itertools
 import os
@@ -12,6 +12,7 @@ from time import monotonic
 from filelock import FileLock, Timeout
 
 from datta_engine.record.directory import EVENTS, LOCK
+from datta_engine.record.tuning import TUNING
 from datta_engine.sweep.folder import JOB, LOG, REQUEST, Run
 
 UNFINISHED = ".unfinished"
@@ -37,7 +38,7 @@ def _set_aside(run: Run) -> bool:
         aside = next(place for place in places if not place.exists())
         aside.mkdir(parents=True)
         for path in list(run.directory.iterdir()):
-            if path.name not in (REQUEST, JOB, LOCK):
+            if path.name not in (REQUEST, TUNING, JOB, LOCK):
                 path.rename(aside / path.name)
         return True
     return False
@@ -58,7 +59,7 @@ class Process:
         return None
 
     def _start(self) -> subprocess.Popen[bytes]:
-        """Its session is its own, so Ctrl-C reaches it once, through `stop`."""
+        """Start the run in a session of its own, so that Ctrl-C reaches it only once, through `stop`."""
         with (self.run.directory / LOG).open("ab") as log:
             return subprocess.Popen(
                 command_line(self.run, self._resuming),
@@ -116,7 +117,7 @@ def stop(processes: Collection[Process]) -> None:
 
 
 def share_of_cores(jobs: int) -> dict[str, str]:
-    """The environment in which `jobs` runs together use the threads of one."""
+    """Return the environment variables that divide the CPU threads among `jobs` runs."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     asked = os.environ.get("OMP_NUM_THREADS", "")
     threads = str(max((int(asked) if asked.isdecimal() else cores) // jobs, 1))

@@ -73,7 +73,7 @@ class Resources(BaseModel):
 
 
 def read_resources(table: Mapping[str, Any], overrides: list[str]) -> Resources:
-    """The file's table, overridden by NAME=VALUE pairs."""
+    """Check the file's table, with the NAME=VALUE pairs of `--slurm-option` on top of it."""
     values = dict(table)
     for pair in overrides:
         name, equals, value = pair.partition("=")

@@ -109,7 +109,7 @@ def job_of(run: Run) -> str | None:
 
 
 def queued(runs: Sequence[Run]) -> dict[Path, str]:
-    """Slurm's word for the state of each run that it still holds, by directory."""
+    """Return Slurm's state, such as PENDING, for each run that is still in its queue, by directory."""
     jobs = {job: run.directory for run in runs if (job := job_of(run))}
     if not jobs or not shutil.which("squeue"):
         return {}

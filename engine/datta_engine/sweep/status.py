@@ -23,7 +23,7 @@ class Follower:
         self._reader: RecordReader | None = None
 
     def images(self) -> tuple[int, int | None]:
-        """Those done, and those planned once that is known."""
+        """Return how many images are done, and how many are planned if that is known."""
         try:
             if self._reader and self._reader.rewritten():  # a resume went back to its checkpoint
                 self._reader, self._tally = None, Tally()

@@ -10,7 +10,7 @@ from statistics import fmean, stdev
 class Spread:
     mean: float
     std: float | None
-    """The sample standard deviation, which takes two seeds."""
+    """The sample standard deviation. It needs two seeds."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Difference:
     pairs: int
     low: float | None
     high: float | None
-    """With `low`, the 95% t interval, which takes two pairs."""
+    """With `low`, the 95% t interval. It needs two pairs."""
 
 
 def spread(values: Iterable[float | None]) -> Spread | None:
@@ -28,7 +28,7 @@ def spread(values: Iterable[float | None]) -> Spread | None:
 
 
 def paired(ours: Mapping[int, float], theirs: Mapping[int, float]) -> Difference | None:
-    """Ours less theirs, on the seeds that both have."""
+    """Return ours minus theirs, over the seeds that both have."""
     gaps = [value - theirs[seed] for seed, value in ours.items() if seed in theirs]
     if len(gaps) < 2:
         return Difference(gaps[0], 1, None, None) if gaps else None

@@ -1,0 +1,64 @@
+"""What a comparison needs from a run's events, beyond its summary. One pass reads it, and finds any damage."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from datta_engine.record.directory import EVENTS
+from datta_engine.record.events import Batch, StoredEvent
+from datta_engine.record.reader import RecordReader
+from datta_engine.record.scorecard import boundaries_known
+from datta_engine.record.tally import Tally
+
+
+@dataclass(frozen=True)
+class History:
+    """The defaults stand for a run that was copied without its events."""
+
+    whole: bool = False
+    """The events are there, up to the last."""
+    planned: bool = True
+    """The stream's length was known at the start."""
+    boundaries_known: bool = False
+    shifts: tuple[int, ...] = ()
+    """The first batch of each domain that follows a different one."""
+    batches: int = 0
+    skipped: int = 0
+    """The first release's summaries lack this count."""
+    largest_batch: int = 0
+    items: str = ""
+    """For a stream of unknown length, a digest of its labels and ids in their order."""
+
+
+def read_events(directory: Path) -> Iterator[StoredEvent]:
+    reader = RecordReader(directory)
+    while True:
+        yield from reader.read()
+        if reader.share_read >= 1:
+            return
+
+
+def read_history(directory: Path) -> History:
+    if not (directory / EVENTS).exists():
+        return History()
+    tally, largest, labels, ids = Tally(), 0, hashlib.sha256(), hashlib.sha256()
+    for event in read_events(directory):
+        tally.add(event)
+        if isinstance(event, Batch):
+            largest = max(largest, len(event.predictions))
+            if tally.start and not tally.start.domains:
+                for digest, values in (labels, event.labels), (ids, event.ids):
+                    digest.update(b"".join(map(msgspec.msgpack.encode, values or ())))
+    return History(
+        whole=tally.end is not None,
+        planned=not tally.start or bool(tally.start.domains),
+        boundaries_known=boundaries_known(tally.start),
+        shifts=tuple(tally.shifts),
+        batches=tally.batches,
+        skipped=tally.skipped,
+        largest_batch=largest,
+        items=hashlib.sha256(labels.digest() + ids.digest()).hexdigest(),
+    )

@@ -1,0 +1,89 @@
+"""Digests the user's code that a model file or a plug-in imports, so that `--resume` and `compare` see an edit."""
+
+import ast
+import hashlib
+import sys
+import sysconfig
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from datta_engine.record.directory import METHOD_IMPORTS, MODEL_IMPORTS
+from datta_engine.spec.fields import code_file
+from datta_engine.spec.registry import METHODS, plugins
+from datta_engine.spec.settings import Settings
+
+_NOT_THE_USERS = {"datta_engine", "datta_tui", *sys.stdlib_module_names}
+
+
+def import_digests(settings: Settings) -> dict[str, str]:
+    """Return {label: SHA-256}. A file that a setting names is left out, as it has a digest of its own."""
+    files = {}
+    for label, given in (MODEL_IMPORTS, settings.model), (METHOD_IMPORTS, settings.method):
+        if code := code_file(given):
+            files[label] = _reached(code[0], [*_roots(code[0]), Path.cwd()]) - {code[0].resolve()}
+    if settings.method not in METHODS and (point := plugins().get(settings.method)):
+        files[METHOD_IMPORTS] = _of_module(point.module)
+    return {label: _digest(found) for label, found in files.items() if found}
+
+
+def _of_module(name: str) -> set[Path]:
+    """Return the files of an imported module. Where it is installed, only its own package counts as the user's."""
+    if not (path := getattr(sys.modules.get(name), "__file__", None)):
+        return set()
+    file = Path(path).resolve()
+    root = file.parents[name.count(".") + (file.stem == "__init__")]
+    installed = root.name in ("site-packages", "dist-packages") or root == Path(sysconfig.get_path("purelib"))
+    return _reached(file, [root], name.partition(".")[0] if installed else None)
+
+
+def _roots(file: Path) -> list[Path]:
+    """Return the file's folder, and those above it for as long as they hold a package that it is part of."""
+    roots = [file.parent]
+    while (roots[-1] / "__init__.py").is_file() and roots[-1] != roots[-1].parent:
+        roots.append(roots[-1].parent)
+    return roots
+
+
+def _reached(start: Path, roots: Sequence[Path], package: str | None = None) -> set[Path]:
+    """Return the file, and every file below the roots that its `import` statements reach, directly or not."""
+    found, waiting = set(), [start]
+    while waiting:
+        if (file := waiting.pop()).resolve() in found:
+            continue
+        found.add(file.resolve())
+        for level, parts in _imports(file):
+            if level:
+                waiting += [path for folder in file.parents[level - 1 : level] for path in _files(folder, parts)]
+            elif parts[0] not in _NOT_THE_USERS and package in (None, parts[0]):
+                waiting += [path for root in roots for path in _files(root, parts)]
+    return found
+
+
+def _imports(file: Path) -> Iterator[tuple[int, list[str]]]:
+    """Yield the number of leading dots and the dotted name of everything that the file imports."""
+    with suppress(OSError, SyntaxError, ValueError):  # a file that is never really imported need not parse
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(file.read_bytes())
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import):
+                yield from ((0, alias.name.split(".")) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                module = node.module.split(".") if node.module else []
+                yield from ((node.level, [*module, alias.name]) for alias in node.names)
+
+
+def _files(folder: Path, parts: Sequence[str]) -> list[Path]:
+    """Return the files that importing the dotted name from this folder would run."""
+    stems = [folder.joinpath(*parts[:length]) for length in range(1, len(parts) + 1)]
+    candidates = [path for stem in stems for path in (stem / "__init__.py", stem.with_name(f"{stem.name}.py"))]
+    if (folder / "__init__.py").is_file():
+        candidates.append(folder / "__init__.py")
+    return [path for path in candidates if path.is_file()]
+
+
+def _digest(files: set[Path]) -> str:
+    """Digest the files' names and contents, but not their folders, so that a copy of a project is equal to it."""
+    parts = sorted(f"{file.stem} {hashlib.sha256(file.read_bytes()).hexdigest()}" for file in files)
+    return hashlib.sha256("\n".join(parts).encode(errors="replace")).hexdigest()
