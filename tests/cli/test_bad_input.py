@@ -167,6 +167,7 @@ _WORDS = st.text(st.characters(exclude_characters="~", exclude_categories=["Cs"]
 _SCALARS = st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.floats() | _WORDS
 _VALUES = _SCALARS | st.lists(_SCALARS, max_size=3) | st.dictionaries(_WORDS, _SCALARS, max_size=2)
 _NUMBERS = [name for name, field in Settings.model_fields.items() if field.annotation in (int, float, int | None)]
+_NUMBERS.remove("deyo_drop")  # a difference of two probabilities, which may be negative
 _VALID = st.fixed_dictionaries(
     {"dataset": st.sampled_from([*PRESETS])},
     optional={

@@ -289,6 +289,16 @@ def test_a_file_that_lacks_pixels_is_refused(kind):
         decode(Path("a"))
 
 
+def test_a_jpeg_may_lack_its_end_marker_but_nothing_more():
+    whole = encoded(RGB, "JPEG")
+    Path("a").write_bytes(whole[:-2])
+    assert np.array_equal(decode(Path("a")), Image.open(io.BytesIO(whole)))
+    for length in range(700, len(whole) - 4, 37):
+        Path("a").write_bytes(whole[:length])
+        with pytest.raises(Unreadable, match="cut short"):
+            decode(Path("a"))
+
+
 def test_a_pipe_is_not_opened():
     os.mkfifo("a.png")
     with pytest.raises(Unreadable, match="no ordinary file"):

@@ -9,18 +9,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, TypeVar
+from typing import BinaryIO, TypeVar
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from datta_engine.core.errors import InputError
 from datta_engine.core.limits import IMAGE_BYTES, IMAGE_PIXELS, IMAGE_SIDE, MB
+from datta_engine.data.deep_files import deep_page, deep_reader, read_deep_page
 from datta_engine.data.depth import DeepPicture
 from datta_engine.data.metadata import JPEG, PNG, TIFF, Stripped, exif_orientation, strip
-
-if TYPE_CHECKING:
-    from tifffile import TiffPage
 
 Picture = Image.Image | DeepPicture
 _Result = TypeVar("_Result")
@@ -36,7 +34,7 @@ _TURNS = {
     8: (Image.Transpose.ROTATE_90, np.rot90),
 }
 """What makes each EXIF orientation upright, for Pillow and for an array."""
-_WHITE_IS_ZERO, _GREY, _RGB = 0, 1, 2
+_JPEG_END = b"\xff\xd9"
 
 for _library in "PIL", "tifffile", "imagecodecs":  # without a handler, their complaints land on the dashboard
     logging.getLogger(_library).addHandler(logging.NullHandler())
@@ -113,7 +111,24 @@ def _read(path: Path, use: Callable[[Header, _Load], _Result]) -> _Result:
             stripped = strip(file.read())
         if start.startswith(TIFF):
             return use(*_open_tiff(stripped))
-        return use(*_with_pillow(io.BytesIO(stripped.content), stripped))
+        content = _with_end_marker(stripped.content) if start.startswith(JPEG) else stripped.content
+        return use(*_with_pillow(io.BytesIO(content), stripped))
+
+
+def _with_end_marker(jpeg: bytes | bytearray) -> bytes | bytearray:
+    """Add the end marker that some cameras leave out, if all of the picture is there.
+
+    With the marker, a file that was cut short would decode too, in part. It gives itself away by decoding differently
+    after two different paddings.
+    """
+    if _JPEG_END in jpeg:
+        return jpeg
+    one, other = (jpeg + padding * 64 + _JPEG_END for padding in (b"\x00", b"\xaa"))
+    first, second = (Image.open(io.BytesIO(content), formats=["JPEG"]) for content in (one, other))
+    _check_size(first.size)
+    if "progressive" in first.info or first.tobytes() != second.tobytes():
+        raise ValueError("it is cut short")
+    return one
 
 
 @contextmanager
@@ -148,7 +163,7 @@ def _check_size(size: tuple[int, int]) -> None:
 def _with_pillow(file: BinaryIO, stripped: Stripped | None) -> tuple[Header, _Load]:
     opened = Image.open(file, formats=_formats())
     _check_size(opened.size)
-    read_deep = _deep_reader(opened, file)
+    read_deep = deep_reader(opened, file)
     more = stripped.more_pages if stripped else opened.format != "MPO" and getattr(opened, "is_animated", False)
     known = stripped.orientation if stripped else None
 
@@ -167,61 +182,14 @@ def _orientation(opened: Image.Image) -> int | None:
     return None
 
 
-def _deep_reader(opened: ImageFile.ImageFile, file: BinaryIO) -> Callable[[], DeepPicture] | None:
-    """Return what reads a deep PNG or PPM file, or None for any other. Pillow drops the low bits of colour ones."""
-    if opened.format not in ("PNG", "PPM"):
-        return None
-    codec, _, offset, arguments = opened.tile[0]
-    largest = arguments[-1] if codec.startswith("ppm") and isinstance(arguments, tuple) else None
-
-    def grey() -> DeepPicture:  # Pillow stretches a PGM file's stated range to 16 bits
-        return DeepPicture(np.asarray(opened), None if largest in (None, 65535) else (0, 65535))
-
-    def colour_png() -> DeepPicture:
-        from imagecodecs import png_decode
-
-        file.seek(0)
-        values = png_decode(strip(file.read()).content)
-        return DeepPicture(values[..., 0] if values.shape[2] == 2 else values[..., :3])
-
-    def colour_ppm() -> DeepPicture:
-        file.seek(offset)
-        values = np.frombuffer(file.read(opened.width * opened.height * 6), ">u2")
-        return DeepPicture(values.reshape(opened.height, opened.width, 3))
-
-    if opened.mode.startswith(("I", "F")):
-        return grey
-    if opened.format == "PNG":
-        return colour_png if ";16" in str(arguments) else None
-    return colour_ppm if (codec, opened.mode, largest) == ("ppm", "RGB", 65535) else None
-
-
 def _open_tiff(stripped: Stripped) -> tuple[Header, _Load]:
-    """Give a deep TIFF to tifffile. Pillow lacks float colour and float64, and misreads planar and big-endian ones."""
-    from tifffile import TiffFile
-
-    page = TiffFile(io.BytesIO(stripped.content)).pages.first
-    deep = page.dtype is not None and (page.dtype.itemsize > 1 or page.dtype.kind == "i")
-    if not deep or page.photometric not in (_WHITE_IS_ZERO, _GREY, _RGB):
+    if page := deep_page(stripped.content):
+        size = page.imagewidth, page.imagelength
+        _check_size(size)
+        _check_size((page.tilewidth or 1, page.tilelength or 1))
+        header = Header(size, True, False, stripped.more_pages, stripped.orientation)
+        return header, lambda: (read_deep_page(page), stripped.orientation)
+    try:
         return _with_pillow(io.BytesIO(stripped.content), stripped)
-    _check_size((page.imagewidth, page.imagelength))
-    _check_size((page.tilewidth or 1, page.tilelength or 1))
-    if page.samplesperpixel not in ((3, 4) if page.photometric == _RGB else (1, 2)):
-        raise ValueError(f"it has {page.samplesperpixel} channels, and is neither grey nor RGB")
-    header = Header((page.imagewidth, page.imagelength), True, False, stripped.more_pages, stripped.orientation)
-    return header, lambda: (_deep_tiff(page), stripped.orientation)
-
-
-def _deep_tiff(page: "TiffPage") -> DeepPicture:
-    if not all(page.databytecounts) or len(page.dataoffsets) < np.prod(page.chunked):  # tifffile would fill in black
-        raise ValueError("some of its pixels are missing")
-    values = page.asarray(maxworkers=1)
-    if values.dtype.kind not in "uif":
-        raise ValueError(f"its pixels are {values.dtype} numbers")
-    channels = np.moveaxis(values, page.axes.index("S"), -1) if "S" in page.axes else values[..., None]
-    packed = values.dtype.kind == "u" and page.bitspersample < 8 * values.itemsize
-    return DeepPicture(
-        channels[..., :3] if page.photometric == _RGB else channels[..., 0],
-        (0, 2**page.bitspersample - 1) if packed else None,
-        page.photometric == _WHITE_IS_ZERO and "PhotometricInterpretation" in page.tags,
-    )
+    except UnidentifiedImageError:
+        raise ValueError("it is a TIFF that is damaged, or whose channels or compression are not supported") from None

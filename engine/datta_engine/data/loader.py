@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -64,18 +65,18 @@ def _read(part: Part, side: int, settings: Settings) -> Loaded:
     skipped: Skipped = {}
     try:
         pixels = part.domain.read(part.indices)
-    except Unreadable as fault:
-        if not settings.skip_bad:
-            raise _refusal(fault) from None
+    except InputError as error:
+        if not (settings.skip_bad and isinstance(error, Unreadable)):
+            raise _refusal(error) from None
         pixels, skipped = _read_each(part, side)
     return torch.from_numpy(pixels), pack_thumbnails(pixels, settings.thumbnails) if len(pixels) else b"", skipped
 
 
-def _refusal(fault: Unreadable) -> Exception:
+def _refusal(error: InputError) -> Exception:
     """Return the error that ends the run. A file that has vanished is no mistake of the user's, unlike a dead link."""
-    if isinstance(cause := fault.__context__, FileNotFoundError) and not fault.path.is_symlink():
-        return FileNotFoundError(cause.errno, "it vanished during the run", str(fault.path))
-    return Unreadable(fault.path, fault.cause, SKIP_REMEDY)
+    if isinstance(cause := error.__context__, FileNotFoundError) and not Path(cause.filename or "").is_symlink():
+        return FileNotFoundError(cause.errno, "it vanished during the run", str(cause.filename))
+    return Unreadable(error.path, error.cause, SKIP_REMEDY) if isinstance(error, Unreadable) else error
 
 
 def _read_each(part: Part, side: int) -> tuple[Pixels, Skipped]:
