@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from datta_engine.core.limits import MB, NESTING
 _NOT_UTF8 = "is not UTF-8 text. Save it as UTF-8"
 _TOO_DEEP = f"is nested more than {NESTING} levels deep"
 _TOO_LONG = "holds a whole number of over 64 bits"
+# tomli allows 1,000 parts in a dotted key, and its memory grows with their square: 2 GB for a file of 1 MB.
+_DEEP_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{NESTING}}}""")
 
 
 class BadDocument(ValueError):
@@ -35,7 +38,9 @@ def read_text(path: Path, limit: int) -> str:
 
 def read_toml(path: Path, limit: int) -> Any:
     text = read_text(path, limit)
-    return _parsed("TOML", lambda: tomli.loads(text))  # unlike Python 3.11's copy, tomli limits the parts of a key
+    if _DEEP_KEY.search(text):
+        raise BadDocument(_TOO_DEEP)
+    return _parsed("TOML", lambda: tomli.loads(text))  # unlike Python 3.11's tomllib, it gives a fault's position
 
 
 def read_json(path: Path, limit: int) -> Any:

@@ -84,7 +84,7 @@ def map_classes(
 
 def _tell_sorted_order(folders: Sequence[str], stated: Sequence[str] | None, notes: Notes) -> None:
     order = some(folders, _SHOWN)
-    notes.guess("class order", order, "the folders sorted as torchvision's ImageFolder sorts them", "--classes")
+    notes.guess("class order", order, "as torchvision's ImageFolder sorts the folders", "--classes")
     if list(folders) != (naturally := sorted(folders, key=natural)):
         notes.notice(
             "The classes are in the order of torchvision's ImageFolder, where capitals come first and 10 before 2: "
@@ -107,7 +107,7 @@ def outputs_of(folders: Sequence[str], stream: Stream) -> list[int]:
         outputs = _by_number(folders, count)
     if not outputs and len(folders) == count:
         outputs = list(range(count))
-        stream.notes.guess("source class order", some(folders, _SHOWN), "the folders sorted by name", "--classes")
+        stream.notes.guess("source class order", some(folders, _SHOWN), "as the folders sort by name", "--classes")
     if not outputs:
         raise InputError(
             f"This method needs labels, and the folders in --source-data ({some(folders, 3)}) are not the run's "
