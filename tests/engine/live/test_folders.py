@@ -4,12 +4,16 @@ import os
 import threading
 from pathlib import Path
 
+import hypothesis
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 from reading import ids, opened, pixels, read, times, total
 
 from datta_engine.core.errors import InputError
+from datta_engine.data.folder import natural
 from datta_engine.data.live import batcher, follow
+from datta_engine.data.live.folder import natural_order
 from videos import pictures, write_frames
 
 FOLLOW = {"follow": True, "max_latency": 0.01}
@@ -54,6 +58,11 @@ def test_frames_come_in_natural_order_with_the_times_of_their_files(flags):
     taken = read("in", **flags)
     assert (ids(taken), times(taken)) == (expected, [number / 2 for number in range(12)])
     assert np.array_equal(pixels(taken), FRAMES)
+
+
+@hypothesis.given(st.lists(st.text("aB0129-. _é", min_size=1, max_size=6), max_size=8))
+def test_the_order_is_that_of_a_data_sets_folder(found):
+    assert sorted(found, key=natural_order) == sorted(found, key=lambda name: (natural(name), name))
 
 
 def test_an_unreadable_file_is_named_or_skipped_and_counted():

@@ -79,9 +79,16 @@ def list_folder(folder: Path) -> tuple[list[str], list[str]]:
     return files, folders
 
 
-def natural_order(path: str) -> tuple[object, ...]:
-    """Return the key by which frame2 sorts before frame10, and day2/ before day10/."""
-    return tuple((natural(part), part) for part in path.split("/"))
+def natural_order(path: str) -> str:
+    """Return the key by which frame2 sorts before frame10, and day2/ before day10/.
+
+    It is one string, since the lists that `natural` gives would take 500 MB for a million files.
+    """
+    key = ""
+    for part in path.split("/"):
+        pieces = (piece if isinstance(piece, str) else f"\1{len(str(piece)):03}{piece}" for piece in natural(part))
+        key += f"{''.join(pieces)}\0{part}\0"
+    return key
 
 
 def modified(path: Path) -> float:
