@@ -264,7 +264,7 @@ def test_a_teacher_and_a_student_need_a_choice_unless_only_one_fits():
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (net(blocks=2).state_dict(), "unexpected: body.1.0.weight.*from a network with more layers"),
+        (net(blocks=2).state_dict(), "unexpected: body.1.0.weight.*from another architecture"),
         (without("conv.bias") | {"extra": torch.ones(4)}, "missing: conv.bias; unexpected: extra"),
         (under("net.", net(classes=3).state_dict()), r"of another shape: fc.weight \(3, 4\) for \(5, 4\)"),
         (without(("fc.weight", "fc.bias")), "missing: fc.weight, fc.bias. The file lacks the model's last layer"),

@@ -88,6 +88,9 @@ def true_fp32() -> Iterator[None]:
     """
     cudnn: Any = torch.backends.cudnn
     conv, rnn = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+    if conv == "ieee":  # it may be inherited from a wider switch, and writing it back would end that
+        yield
+        return
     cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"
     try:
         allowed = torch._C._get_cudnn_allow_tf32()

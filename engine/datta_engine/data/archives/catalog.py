@@ -14,7 +14,7 @@ _ZENODO = "https://zenodo.org/records"
 @dataclass(frozen=True)
 class Archive:
     path: str
-    """Below the set's base URL."""
+    """The archive's path, relative to the set's base URL."""
     size: int
     checksum: str
     """SHA-256, or MD5 where only that is published."""
@@ -33,7 +33,7 @@ class Archive:
 class Entry:
     name: str
     folder: str
-    """What a new copy is called."""
+    """The name of the folder that a download creates."""
     layout: Literal["arrays", "severities", "classes", "domains", "pickles"]
     """What lies in the folder: `fog.npy`, `fog/5/`, `<wnid>/`, `sketch/` or CIFAR's batches."""
     base_url: str
@@ -56,7 +56,7 @@ class Entry:
         return next(archive for archive in self.archives if domain in archive.domains)
 
     def choose(self, domains: str | None) -> tuple[str, ...]:
-        """The domains that `--domains` names."""
+        """Return the domains that `--domains` names."""
         if domains is None:
             return self.defaults
         names = tuple(dict.fromkeys(filter(None, (name.strip().lower() for name in domains.split(",")))))
@@ -159,5 +159,5 @@ def entry_named(name: str) -> Entry:
 
 
 def amount(size: int) -> str:
-    """A number of bytes in words."""
+    """Return a number of bytes as text with a unit."""
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB" if size >= 1e6 else "under 1 MB"

@@ -26,7 +26,7 @@ PAUSES: Sequence[float] = (0, 1, 2, 4, 8, 16, 30)
 
 @dataclass(frozen=True)
 class Job:
-    """One archive, and the gaps that it is to fill."""
+    """One archive, and the missing or incomplete parts of the data set that it will supply."""
 
     copy: Copy
     archive: Archive
@@ -45,7 +45,7 @@ class Job:
 
     @property
     def to_unpack(self) -> int:
-        """An estimate that errs high: small files waste blocks, and some corruptions compress worse than others."""
+        """A high estimate of the bytes needed: small files waste blocks, and some corruptions compress badly."""
         share = 1.0
         if self.copy.entry.layout == "severities":
             share = min(1.5 * len(self.gaps) / (len(self.archive.domains) * len(SEVERITIES)), 1)
@@ -65,7 +65,7 @@ def plan(copy: Copy, findings: Sequence[Finding]) -> list[Job]:
 
 
 def obstacle_to(copy: Copy, gaps: Sequence[Finding]) -> str | None:
-    """Why the official files cannot be added to this copy, and what to do about it."""
+    """Return why the official files cannot be added to this copy, and what to do about it."""
     entry, root = copy.entry, copy.root
     if (root / GENERATED).exists():
         return f"{root} was made by data corrupt. Give another --data-dir for the official {entry.name}."
@@ -86,7 +86,7 @@ def _existing(path: Path) -> Path:
 
 
 def require_space(jobs: Sequence[Job], keep: bool) -> int:
-    """The most disk space that the jobs take at once. It must be free."""
+    """Return the most disk space that the jobs need at once. Refuse if that much is not free."""
     store, root = _existing(jobs[0].copy.data_dir), _existing(jobs[0].copy.root)
     needs = Counter({store: (sum if keep else max)([job.to_fetch for job in jobs])})
     needs[store if store.stat().st_dev == root.stat().st_dev else root] += sum(job.to_unpack for job in jobs)
@@ -100,7 +100,7 @@ def require_space(jobs: Sequence[Job], keep: bool) -> int:
 
 
 def carry_out(job: Job, mirror: str | None, keep: bool, progress: Progress) -> list[Finding]:
-    """Fill the job's gaps, and return what they are now. The download is kept if any is still open."""
+    """Fetch and unpack the archive, and return the new state of its parts. Keep the download if any is incomplete."""
     copy = job.copy
     try:
         with _alone(copy):
@@ -120,7 +120,7 @@ def carry_out(job: Job, mirror: str | None, keep: bool, progress: Progress) -> l
 
 @contextmanager
 def _alone(copy: Copy) -> Iterator[None]:
-    """Two downloads would append to one file, as when each job of a cluster starts by fetching the data."""
+    """Lock the data set. Otherwise two cluster jobs that both fetch it would append to the same file."""
     copy.data_dir.mkdir(parents=True, exist_ok=True)
     path = copy.data_dir / f".{copy.entry.name}.lock"
     lock = FileLock(path)
@@ -137,7 +137,7 @@ def _alone(copy: Copy) -> Iterator[None]:
 
 
 def _obtain(job: Job, mirror: str | None, progress: Progress) -> Path:
-    """The archive, with the published checksum."""
+    """Return the archive's path, after downloading it if need be and verifying its checksum."""
     archive, url = job.archive, job.copy.entry.url(job.archive, mirror)
     if path := job.supplied:
         if not _verified(archive, path, progress):
@@ -188,7 +188,7 @@ def _install(job: Job, path: Path, progress: Progress) -> None:
 
 
 def _selector(job: Job) -> Callable[[Parts], Parts]:
-    """Gives a member's path below the root, or nothing if it is not wanted."""
+    """Return a function that gives a member's path below the root, or nothing if the member is not wanted."""
     copy, top, layout = job.copy, job.copy.entry.top, job.copy.entry.layout
     pieces = {(gap.domain, str(gap.severity)) for gap in job.gaps}
     # A merged ImageNet-D tree holds images under other classes than the archive does. They would count twice.

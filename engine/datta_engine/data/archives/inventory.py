@@ -1,4 +1,4 @@
-"""What is on disk of a published set. The openers that `run` uses are the judge, so the two cannot disagree."""
+"""Finds which parts of a published data set are on disk. It opens them as `run` does, so the two always agree."""
 
 import re
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ class Finding:
     detail: str = ""
     generated: bool = False
     blocked: bool = False
-    """Adding files cannot mend it, and a download replaces none."""
+    """A download cannot fix this, because it only adds files and never replaces one."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Copy:
     """The folder that the user named, or the default. Archives are looked for and stored here."""
 
     def child(self, name: str) -> Path:
-        """Where the archive's file or folder `name` is, in any letter case, or else where it would go."""
+        """Return where the archive's file or folder `name` is, in any letter case, or else where it would go."""
         top = entries(self.root)
         if self.entry.layout == "severities" and name in self.entry.images and name not in top:
             nests = [top[stem] for archive in self.entry.archives if (stem := Path(archive.name).stem) in top]
@@ -60,7 +60,7 @@ class Copy:
 
 
 def find_copy(entry: Entry, data_dir: Path | None) -> Copy:
-    """The copy that `run` would use, or else the place for a new one."""
+    """Return the copy that `run` would use, or else the place for a new one."""
     folder = data_dir or Path("data").absolute()
     if blocker := next((path for path in (folder, *folder.parents) if path.is_file()), None):
         raise InputError(f"{blocker} is a file. Give --data-dir a folder: the data set's own, or its parent.")
@@ -87,7 +87,7 @@ def _find_clean(entry: Entry, folder: Path) -> Path | None:
 
 
 def survey(copy: Copy, domains: Sequence[str], severities: Sequence[int], progress: Progress) -> list[Finding]:
-    """One finding for each domain, and for each severity where those are stored apart."""
+    """Return one finding for each domain, and for each severity where those are stored apart."""
     levels = severities if copy.entry.layout == "severities" else severities[-1:]
     wanted = [(domain, severity) for domain in domains for severity in levels]
     findings = []

@@ -131,7 +131,7 @@ class Checkpoint:
         causes = "; ".join(f"{kind}: {some(keys)}" for kind, keys in faults.items() if keys)
         remedy = self._remedy or "Check --model and --checkpoint."
         if not missing and not shapes:
-            remedy = f"The file is from a network with more layers. {remedy}"
+            remedy = f"The file is from another architecture, with layers that the model lacks. {remedy}"
         elif missing and set(missing) <= set(matcher.parameters[-2:]):
             remedy = f"The file lacks the model's last layer, as a backbone or a model with another head does. {remedy}"
         return InputError(f"{self.path} does not fit the model. Keys {causes}. {remedy}")

@@ -4,18 +4,22 @@ import re
 from collections.abc import Iterable
 
 from datta_engine.models.checkpoints.matching import Matcher, WeightSet
-from datta_engine.models.checkpoints.names import Name
+from datta_engine.models.checkpoints.names import Name, shared_length
 
 _TRAINING_STATE = re.compile(r"optim|(^|[._])opt([._]|$)|schedul|scaler|rng|random|^loops\.|^callbacks\.", re.I)
 _LEARNED = {"weight", "bias", "running_mean", "running_var", "gamma", "beta", "gamma_1", "gamma_2", "lora_A", "lora_B"}
 _TRAINING_ONLY = re.compile(r"aux|loss|criterion|teacher|ema(?![a-z])", re.I)
 
 
-def unused(matcher: Matcher, sets: Iterable[WeightSet]) -> list[str]:
+def unused(matcher: Matcher, sets: list[WeightSet]) -> list[str]:
     """Return the file's keys that are in none of the sets, apart from the state of optimizers and the like."""
     used = {key for weights in sets for name in weights.found.values() for key in matcher.stored[name].keys}
     keys = [key for key, stored in matcher.stored.items() if stored.keys == (key,) and key not in used]
-    return [key for key in keys if not _TRAINING_STATE.search(key)]
+
+    def own_part(name: Name) -> str:
+        return ".".join(name[max(shared_length(name, weights.prefix) for weights in sets) :])
+
+    return [key for key in keys if not _TRAINING_STATE.search(own_part(matcher.stored_names[key]))]
 
 
 def other_layers(matcher: Matcher, weights: WeightSet, keys: Iterable[str]) -> list[str]:
