@@ -16,7 +16,8 @@ def one_by_one(adapter, stream=STREAM):
 
 
 @pytest.mark.parametrize(
-    ("method", "build"), [("tent", tiny_net), ("roid", tiny_net), ("datta", tiny_net), ("foa", tiny_vit)]
+    ("method", "build"),
+    [("tent", tiny_net), ("roid", tiny_net), ("t3a", tiny_net), ("datta", tiny_net), ("foa", tiny_vit)],
 )
 @pytest.mark.filterwarnings("error")
 def test_the_method_learns_as_it_would_from_whole_batches(method, build):
@@ -30,7 +31,7 @@ def test_each_image_is_normalized_with_the_latest_ones_of_its_domain():
     adapter, model = adapt(tiny_net(), "ttbn", sliding_window=4), tiny_net().train()
     expected = torch.stack([model(STREAM[max(end - 4, 0) : end])[-1] for end in range(1, 13)])
     torch.testing.assert_close(one_by_one(adapter), expected)
-    assert adapter.last.confidence == pytest.approx(expected[-1].softmax(0).max().item())
+    assert adapter.last.probabilities == pytest.approx([expected[-1].softmax(0).max().item()])
     adapter.reset()
     torch.testing.assert_close(one_by_one(adapter), expected)
 

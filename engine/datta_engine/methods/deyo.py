@@ -47,6 +47,9 @@ class DeYO(Method):
             self.trainer.update()
         return step
 
+    def predict_only(self, images: Tensor) -> Tensor:
+        return self.forward(images)
+
     @torch.no_grad()
     def _drops(self, images: Tensor, logits: Tensor) -> Tensor:
         """Return how much probability each image's predicted class loses when the image's tiles are shuffled."""

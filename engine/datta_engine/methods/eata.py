@@ -1,7 +1,8 @@
-"""EATA (Niu et al., ICML 2022): Tent on the images that are confident and unlike those it has learnt from.
+"""EATA (Niu et al., "Efficient Test-Time Model Adaptation without Forgetting", ICML 2022).
 
-Each kept image's entropy is weighted by its confidence. A penalty holds the scales and shifts that matter on the
-source data near their starting values. ETA is the form without that penalty, and needs no source images.
+EATA runs Tent on the confident images whose predictions differ from those it has already learned from, and weights each
+by its confidence. A Fisher penalty holds the scales and shifts that matter on the source data near their starting
+values. ETA is the form without that penalty, and needs no source images.
 """
 
 import torch
@@ -29,15 +30,12 @@ class ETA(Method):
 
     def configure(self) -> None:
         self.mean_output: Tensor | None = None
-        """The running mean of the probabilities that it has learnt from."""
+        """The running mean of the probabilities that it has learned from."""
 
     def adapt(self, images: Tensor) -> Step:
         logits = self.forward(images)
-        entropies, probabilities, limit = (
-            entropy(logits),
-            logits.detach().softmax(1),
-            entropy_limit(self.settings, self.context, logits),
-        )
+        entropies, probabilities = entropy(logits), logits.detach().softmax(1)
+        limit = entropy_limit(self.settings, self.context, logits)
         kept = entropies < limit
         if self.mean_output is not None:
             kept &= F.cosine_similarity(probabilities, self.mean_output[None]) < self.settings.eata_similarity
@@ -51,6 +49,9 @@ class ETA(Method):
             mean = (probabilities * kept[:, None]).sum(0) / kept.sum()
             self.mean_output = mean if self.mean_output is None else 0.9 * self.mean_output + 0.1 * mean
         return step
+
+    def predict_only(self, images: Tensor) -> Tensor:
+        return self.forward(images)
 
     def penalties(self) -> dict[str, Tensor]:
         """Return further terms of the loss, by the names they are reported under."""

@@ -37,6 +37,9 @@ class Search(Stateful):
         state = np.random.get_state()
         self._strategy.tell(list(candidates.numpy()), fitness)
         np.random.set_state(state)
+        # A checkpoint holds arrays in row order. The live ones must match, or their products would round differently.
+        sampler = self._strategy.sm
+        sampler.B, sampler.C = np.ascontiguousarray(sampler.B), np.ascontiguousarray(sampler.C)
 
     def get_state(self) -> State:
         return {name: dump(_numbers(vars(part), name)) for name, part in self._parts().items()}

@@ -82,6 +82,10 @@ class FOA(Method):
         self.recent = mean if self.recent is None else self.recent.lerp(mean, _BATCH_SHARE)
         return Step.of(logits, fitness=lowest, distance=self._distance(chosen), step_size=self.search.step_size)
 
+    def predict_only(self, images: Tensor) -> Tensor:
+        """Answer with the last batch's best prompts. A step would search on, at 28 times the cost."""
+        return self._shifted(self._run(images, self.best))
+
     def reset(self) -> None:
         self._begin()
 

@@ -70,6 +70,8 @@ class PeTTA(RoTTA):
             self.update(pace=1 - drift)
         return step
 
+    predict_only = RoTTA.predict_only
+
     def _drift(self, features: Tensor, logits: Tensor) -> float:
         """Return the drift, from 0 to 1, of the classes in this batch. Then add the batch to their running means."""
         members = _members(logits)

@@ -76,5 +76,5 @@ class PromptedViT:
         seen: list[Any] = []
         noise = torch.rand(image.shape, generator=torch.Generator().manual_seed(0)).to(image)
         with self._blocks[0][0].register_forward_pre_hook(lambda _, args: seen.extend(args[:1])):
-            self._network(torch.cat([image, noise]))
+            self._network(torch.cat([image, image + noise]))
         return seen[0] if seen and isinstance(seen[0], Tensor) else None

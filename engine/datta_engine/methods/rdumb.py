@@ -28,3 +28,7 @@ class RDumb(ETA):
         step = super().adapt(images)
         step.reset = due
         return step
+
+    def predict_only(self, images: Tensor) -> Tensor:
+        """Answer with the present weights, even if a reset is due."""
+        return self.forward(images)

@@ -38,7 +38,7 @@ class ROID(Method):
         prior = logits.detach().softmax(1).mean(0)
         recent = torch.full_like(prior, 1 / len(prior)) if self.recent is None else self.recent
         kept, weights = select(logits.detach(), recent)
-        reported = logits.detach() * smoothed(prior, len(images)) if self.settings.roid_prior else logits
+        reported = self._corrected(logits.detach())
         if weights.isnan().any() and logits.isfinite().all():  # a tie leaves nothing to choose by
             return Step.of(reported, kept_share=0, top_class_share=prior.max())
         view_logits = self.forward(augment(images[kept], self.rng, light=True))
@@ -52,6 +52,13 @@ class ROID(Method):
             self.trainer.update()
             self.ensemble()
         return step
+
+    def predict_only(self, images: Tensor) -> Tensor:
+        return self._corrected(self.forward(images))
+
+    def _corrected(self, logits: Tensor) -> Tensor:
+        """Scale the logits by the batch's smoothed mean prediction."""
+        return logits * smoothed(logits.softmax(1).mean(0), len(logits)) if self.settings.roid_prior else logits
 
     def ensemble(self) -> None:
         """Pull the weights toward the source's."""

@@ -138,8 +138,7 @@ class RoTTA(MeanTeacher):
         self.memory = Memory(torch.empty(0, device=self.device), 0)  # the first batch shows the shape of an image
 
     def adapt(self, images: Tensor) -> Step:
-        self.set_teacher_updating(False)
-        step, labels, uncertainties = self.read_predictions(images, self.forward(images, self.teacher))
+        step, labels, uncertainties = self.read_predictions(images, self.predict_only(images))
         if step.skipped:
             return step
         memory, size, start = self.memory, self.settings.memory_size, 0
@@ -152,6 +151,10 @@ class RoTTA(MeanTeacher):
         step.signals["memory_classes"] = float(memory.classes_held)
         step.signals["memory_age"] = fmean(memory.ages())
         return step
+
+    def predict_only(self, images: Tensor) -> Tensor:
+        self.set_teacher_updating(False)
+        return self.forward(images, self.teacher)
 
     def read_predictions(self, images: Tensor, logits: Tensor) -> tuple[Step, list[int], list[float]]:
         """Return the batch's step, and each image's class and uncertainty. Start a new memory for a new image size."""

@@ -62,6 +62,9 @@ class SAR(Method):
             self.running_loss = None
         return step
 
+    def predict_only(self, images: Tensor) -> Tensor:
+        return self.forward(images)
+
     def reset(self) -> None:
         self.trainer.reset()
         self.running_loss = None

@@ -121,6 +121,9 @@ class TRIBE(Method):
                 del step.signals["anchor_loss"]
         return step
 
+    def predict_only(self, images: Tensor) -> Tensor:
+        return self.forward(images)
+
     def _updating(self, model: nn.Module, images: Tensor, members: Tensor) -> Tensor:
         """Return the logits of a pass that updates the network's statistics."""
         layers = [layer for layer in model.modules() if isinstance(layer, BalancedNorm)]

@@ -7,6 +7,7 @@ answers and learns nothing. Every image is answered as it arrives.
 import torch
 from torch import Tensor
 
+from datta_engine.core.devices import true_fp32
 from datta_engine.nn.layers import BATCH_NORMS
 from datta_engine.nn.step import Step
 from datta_engine.spec.declaration import MethodSpec
@@ -51,7 +52,11 @@ class WindowStage(Stage):
         return step
 
     def _answer(self, images: Tensor, proceed: Proceed) -> Step:
-        """Take a step and undo it, which works for any method."""
+        """Use the method's shortcut, or else take a step and undo it. A record of layer losses needs the step."""
+        if self.around.spec.code and not self.around.spec.reports_layers:
+            with torch.no_grad(), true_fp32():
+                if (logits := self.around.method.predict_only(images)) is not None:
+                    return Step.of(logits)
         state = self.around.get_method_state()
         step = proceed(images)
         self.around.set_method_state(state)

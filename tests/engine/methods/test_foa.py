@@ -1,6 +1,8 @@
 """FOA on each library's ViT, the models that it refuses, and the state of its search."""
 
+import copy
 import io
+import pickle
 
 import numpy as np
 import pytest
@@ -37,6 +39,14 @@ def test_prompts_reach_the_logits_of_each_librarys_vit(name):
         torch.testing.assert_close(network(images()), plain.logits)
     adapter = adapt(network.module, "foa", source_data=images(seed=1), foa_population=3)
     assert all(adapter(images()).isfinite().all() for _ in range(2))
+
+
+def test_an_adapter_can_be_copied_in_the_middle_of_its_search():
+    adapter = adapt(tiny_vit(), "foa", source_data=images(seed=1), foa_population=3)
+    adapter(images())
+    copies = copy.deepcopy(adapter), pickle.loads(pickle.dumps(adapter))
+    expected, *others = ([each(images(seed=seed)) for seed in (2, 3)][-1] for each in (adapter, *copies))
+    assert all(torch.equal(other, expected) for other in others)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """What the newer methods do with inputs that their authors' code does not take."""
 
+import warnings
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +9,10 @@ from torch import nn
 
 from datta_engine import InputError, adapt
 from datta_engine.methods.deyo import shuffle_tiles
+from datta_engine.methods.loading import method_class
+from datta_engine.nn.context import Context, SourceData
 from datta_engine.run.fitting import Masked
+from datta_engine.spec.settings import MethodSettings
 from helpers import BUSY, images, tiny_net, tiny_vit
 
 
@@ -72,9 +77,20 @@ def test_petta_leaves_out_a_class_with_one_source_image():
 
 @pytest.mark.parametrize(("count", "message"), [(1, "first image's features"), (16, "one class")])
 def test_neo_warns_once_where_its_centre_holds_the_class(count, message):
-    adapter = adapt(tiny_net(), "neo")
-    with pytest.warns(UserWarning, match=message) as caught:
-        for _ in range(2):
-            adapter(images(1).repeat(count, 1, 1, 1))
-            adapter.reset()
-    assert len(caught) == 1
+    adapter, batch = adapt(tiny_net(), "neo"), images(1).repeat(count, 1, 1, 1)
+    with pytest.warns(UserWarning, match=message):
+        adapter(batch)
+    adapter.reset()
+    with warnings.catch_warnings(action="error"):
+        adapter(batch)
+
+
+@pytest.mark.parametrize("method", ["eta", "sar", "deyo", "rdumb", "roid", "cmf", "rotta", "petta", "tribe"])
+def test_predicting_alone_gives_the_next_steps_logits_and_changes_nothing(method):
+    settings, context = MethodSettings(precision="fp32", **BUSY), Context(SourceData(20, images(20).__getitem__))
+    asked, left = (method_class(method)(tiny_net(), settings, context=context) for _ in range(2))
+    for seed in range(3):
+        with torch.no_grad():
+            predicted = asked.predict_only(images(seed=seed))
+        assert torch.equal(asked.step(images(seed=seed)).logits, predicted)
+        assert torch.equal(left.step(images(seed=seed)).logits, predicted)

@@ -10,6 +10,7 @@ from datta_engine.spec.settings import MethodSettings
 from helpers import images, tiny_net
 
 NAMES = "eata", "sar", "lame", "delta", "unmix-tns", "datta-a", "datta-b", "datta-c", "datta-d"
+NAMES += "petta", "neo", "tribe"
 pytestmark = pytest.mark.parametrize("name", NAMES)
 
 
