@@ -160,3 +160,10 @@ def test_no_labels_takes_folders_for_domains():
     assert (domains, start.boundaries_known) == ([("fog", None), ("snow", None)], True)
     assert [batch["ids"] for batch in batches("out")] == [["fog/a.png", "fog/clip/b.png"], ["snow/a.png"]]
     assert not played(out="flat", data_dir="photos/snow", rounds=2)[1].boundaries_known
+
+
+def test_the_imbalanced_order_draws_more_images_than_there_are():
+    photos("cat/a.png", "dog/a.png", "emu/a.png")
+    labels = [labels for _, labels in played(order="imbalanced", samples=12, batch_size=4, method="source")[0]]
+    assert sorted(labels) == [[0] * 4, [1] * 4, [2] * 4]
+    assert "the limit is 10,000,000" in refusal(*FOLDER, "--order", "imbalanced", "--samples", 10**8)

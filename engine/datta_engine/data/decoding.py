@@ -9,9 +9,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from datta_engine.core.errors import InputError
@@ -24,7 +25,7 @@ Picture = Image.Image | DeepPicture
 _Result = TypeVar("_Result")
 
 _TOO_LARGE = f"it is beyond the limit of {IMAGE_PIXELS // 10**6} million pixels, or of {IMAGE_SIDE:,} a side"
-_TURNS = {
+_TURNS: dict[int | None, tuple[Image.Transpose, Callable[[NDArray[Any]], NDArray[Any]]]] = {
     2: (Image.Transpose.FLIP_LEFT_RIGHT, np.fliplr),
     3: (Image.Transpose.ROTATE_180, lambda values: np.rot90(values, 2)),
     4: (Image.Transpose.FLIP_TOP_BOTTOM, np.flipud),
@@ -164,14 +165,23 @@ def _with_pillow(file: BinaryIO, stripped: Stripped | None) -> tuple[Header, _Lo
     opened = Image.open(file, formats=_formats())
     _check_size(opened.size)
     read_deep = deep_reader(opened, file)
-    more = stripped.more_pages if stripped else opened.format != "MPO" and getattr(opened, "is_animated", False)
+    more = stripped.more_pages if stripped else _has_more_frames(opened)
     known = stripped.orientation if stripped else None
 
     def load() -> tuple[Picture, int | None]:
-        opened.load()
+        if not (read_deep and opened.format == "PPM"):  # Pillow would decode deep colour there in a Python loop
+            opened.load()
         return read_deep() if read_deep else opened, known if stripped else _orientation(opened)
 
     return Header(opened.size, bool(read_deep), opened.has_transparency_data, more, known), load
+
+
+def _has_more_frames(opened: Image.Image) -> bool:
+    """An MPO file does not count: its other frames are previews or depth maps."""
+    with suppress(Exception):  # a GIF's next frame is parsed for this, and may be damaged
+        return opened.format != "MPO" and getattr(opened, "is_animated", False)
+    opened.seek(0)
+    return True
 
 
 def _orientation(opened: Image.Image) -> int | None:
