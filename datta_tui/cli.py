@@ -1,5 +1,7 @@
 """The `datta-tui` command. Heavy modules are imported inside the commands, so that `--help` answers at once."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -202,4 +204,6 @@ def main() -> None:
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     warnings.filterwarnings("ignore", "`torch.jit", FutureWarning)  # from timm 1.0.9, which RobustBench pins
+    gc.set_threshold(50_000)  # importing PyTorch makes so many objects that the default spends seconds collecting
+    atexit.register(gc.freeze)  # or Python scans them all again on its way out
     app(prog_name="datta-tui")

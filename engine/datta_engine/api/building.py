@@ -21,7 +21,7 @@ from datta_engine.methods import Method
 from datta_engine.methods.loading import method_class
 from datta_engine.nn.checks import blaming_the_model, check_layers, check_network
 from datta_engine.nn.layers import clone
-from datta_engine.nn.targets import measure_targets, read_targets
+from datta_engine.nn.targets import NOT_DERIVABLE, measure_targets, read_targets
 from datta_engine.run.backends import Recipe
 from datta_engine.spec.config import with_preset
 from datta_engine.spec.declaration import MethodSpec
@@ -74,7 +74,7 @@ def adapt(
         recipe = Recipe(kind, spec, chosen, _own_copy(model))
     device, notes = device_of(recipe.model), Notes()
     check_precision(chosen.precision, device)
-    check_layers(recipe.model, spec)
+    check_layers(recipe.model, recipe.spec)
     recording = None if record is None else _recording(recipe, record, classes, thumbnails)
     with own_modes(device):
         return Adapter(recipe, notes, recording, source_scale=_add_source(recipe, source_data, device, notes))
@@ -148,4 +148,6 @@ def _add_source(recipe: Recipe, given: Tensor | Iterable[Any] | None, device: to
             recipe.targets = measure_targets(recipe.network, itertools.chain([first], images))
     elif spec.targets and settings.source_stats not in (None, "bn"):
         recipe.targets = read_targets(Path(str(settings.source_stats)))
+    elif spec.targets and "BatchNorm2d" not in spec.norms and spec.code:
+        raise InputError(NOT_DERIVABLE)
     return None if first is None else scale_of(first)

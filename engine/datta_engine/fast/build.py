@@ -1,6 +1,7 @@
 """Builds a fast method, and proves on a made-up batch that it computes what the model does."""
 
 from collections.abc import Callable
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +13,7 @@ from datta_engine.fast.kernels import Unsupported, kernels_for
 from datta_engine.fast.methods import FAST_METHODS, FastMethod
 from datta_engine.fast.rewrite import fuse, with_fast_layers
 from datta_engine.fast.state import FlatState
-from datta_engine.nn.layers import NORM_KINDS
+from datta_engine.nn.layers import NORM_KINDS, Norm
 from datta_engine.nn.moments import forward_order
 from datta_engine.nn.network import Network
 from datta_engine.nn.targets import Targets, derive_targets
@@ -37,7 +38,7 @@ def build_fast(
     kernels, on_gpu = kernels_for(example.device), example.device.type == "cuda"
     shape = len(example) if on_gpu else 2, *example.shape[1:]
     probe = torch.rand(shape, generator=torch.Generator().manual_seed(0)).to(example.device)
-    norms = forward_order(network, probe[:2])
+    norms = cast(list[Norm], forward_order(network, probe[:2]))
     if len(set(norms)) < len(norms):
         raise Unsupported("the model calls a BatchNorm layer twice")
     if spec.targets:

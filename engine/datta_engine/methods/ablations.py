@@ -9,7 +9,8 @@ from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 
 from datta_engine.methods.datta import DATTA
 from datta_engine.nn.layers import affine_parameters
-from datta_engine.nn.moments import MixedNorm, Moments
+from datta_engine.nn.moments import MixedNorm
+from datta_engine.nn.observers import Moments
 from datta_engine.nn.step import Step
 
 _BLOCK = (nn.Conv2d, nn.Conv3d, MixedNorm)

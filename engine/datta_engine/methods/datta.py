@@ -14,7 +14,8 @@ from datta_engine.methods.base import Method
 from datta_engine.methods.detector import ShiftDetector
 from datta_engine.nn.layers import SPATIAL_NORMS, affine_parameters
 from datta_engine.nn.losses import entropy
-from datta_engine.nn.moments import MixedNorm, Moments
+from datta_engine.nn.moments import MixedNorm
+from datta_engine.nn.observers import Moments
 from datta_engine.nn.step import Step
 from datta_engine.nn.targets import derive_targets
 from datta_engine.nn.trainer import Trainer

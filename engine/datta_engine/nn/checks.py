@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from datta_engine.core.devices import true_fp32
-from datta_engine.core.errors import InputError, describe
+from datta_engine.core.errors import InputError, describe, either
 from datta_engine.core.notes import Notes
 from datta_engine.nn.layers import BATCH_NORMS, NORM_KINDS, Norm, clone, replace_norms
 from datta_engine.nn.network import Network
@@ -20,6 +20,11 @@ from datta_engine.spec.declaration import MethodSpec
 _BY_DIMENSIONS = {2: nn.BatchNorm1d, 3: nn.BatchNorm1d, 4: nn.BatchNorm2d, 5: nn.BatchNorm3d}
 _TOLERANCE = 1e-2
 """Of the logits, relative. It has to tell a changed model from rounding, not to measure the rounding."""
+
+
+def has_norms(model: nn.Module, spec: MethodSpec) -> bool:
+    """Return whether the model has a layer of a kind that the method adapts."""
+    return any(isinstance(layer, _adapted_kinds(spec)) for layer in model.modules())
 
 
 def check_layers(model: nn.Module, spec: MethodSpec) -> None:
@@ -38,8 +43,8 @@ def check_layers(model: nn.Module, spec: MethodSpec) -> None:
                 f"The weights of the norm layer {name} are pruned or parametrized, so it cannot be adapted. Make them "
                 "plain first, with torch.nn.utils.prune.remove or parametrize.remove_parametrizations."
             )
-    if not spec.norms_optional and not any(isinstance(layer, kinds) for layer in model.modules()):
-        kinds_text = " or ".join(filter(None, (", ".join(spec.norms[:-1]), spec.norms[-1])))
+    if not spec.norms_optional and not has_norms(model, spec):
+        kinds_text = either([*spec.norms, *(spec.without_batchnorm.norms if spec.without_batchnorm else ())])
         remedy = "such a model, or another method"
         if spec.backbones:
             remedy = f"another method: this one takes {spec.backbones}"

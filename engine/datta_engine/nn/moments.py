@@ -1,7 +1,5 @@
 """DA-TTA's normalization layer, which also measures each image's feature statistics."""
 
-from typing import NamedTuple
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,16 +8,8 @@ from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 from datta_engine.nn.folding import FixedNorm
 from datta_engine.nn.layers import SPATIAL_NORMS, Norm
 from datta_engine.nn.network import Network
+from datta_engine.nn.observers import Moments, Observed, observe
 from datta_engine.nn.state import Stateful
-
-
-class Moments(NamedTuple):
-    """The spatial mean and biased variance of a layer's output, each shaped (images, channels)."""
-
-    layer: Norm
-    mean: Tensor
-    var: Tensor
-    positions: int
 
 
 class MixedNorm(Norm, Stateful):
@@ -62,17 +52,18 @@ class MixedNorm(Norm, Stateful):
         return mean, self.alpha * self.source_var + (1 - self.alpha) * (batch_var + (batch_mean - mean) ** 2)
 
 
-def observed_copy(network: Network) -> tuple[Network, list[Moments]]:
+def observed_copy(network: Network, example: Tensor) -> tuple[Network, list[Moments]]:
     """Return a copy that computes what `network` does, and the list to which it appends its layers' moments."""
     observed, moments = network.frozen_copy(), list[Moments]()
     observed.module.eval()
-    observed.replace_norms(SPATIAL_NORMS, lambda layer: MixedNorm(layer, 1, moments))
+    if not observed.replace_norms(SPATIAL_NORMS, lambda layer: MixedNorm(layer, 1, moments)):
+        observe(observed, example, moments)
     return observed, moments
 
 
 @torch.no_grad()
-def forward_order(network: Network, example: Tensor) -> list[Norm]:
+def forward_order(network: Network, example: Tensor) -> list[Observed]:
     """Return copies of the layers that DA-TTA adapts, one for each call in a pass, in the order of the calls."""
-    observed, moments = observed_copy(network)
+    observed, moments = observed_copy(network, example)
     observed(example)
     return [call.layer for call in moments]

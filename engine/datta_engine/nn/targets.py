@@ -1,5 +1,6 @@
 """DA-TTA's source targets: the mean and variance that each layer's output has on a clean image."""
 
+import itertools
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -17,8 +18,13 @@ from datta_engine.core.limits import LAYERS, TARGETS_BYTES
 from datta_engine.nn.layers import Norm
 from datta_engine.nn.moments import observed_copy
 from datta_engine.nn.network import Network
+from datta_engine.nn.observers import Observed
 
 DERIVED = "the model's BatchNorm layers"
+NOT_DERIVABLE = (
+    "On a model without BatchNorm, DA-TTA needs clean images to measure its targets on. Give about 100 with "
+    "--source-data (source_data in Python), or a file from `datta-tui stats` with --source-stats."
+)
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,7 @@ class Targets:
     variances: list[Tensor]
     origin: str
 
-    def check(self, layers: Sequence[Norm]) -> None:
+    def check(self, layers: Sequence[Observed]) -> None:
         """Refuse targets that were made for another architecture."""
         cause = None
         if len(self.means) != len(layers):
@@ -49,18 +55,19 @@ class Targets:
 @torch.no_grad()
 def measure_targets(network: Network, batches: Iterable[Tensor]) -> Targets:
     """Average each clean image's moments, with the model normalizing by its source statistics."""
-    observed, moments = observed_copy(network)
+    batches = iter(batches)
+    if (first := next(batches, None)) is None:
+        raise InputError("There are no source images to measure the targets on. Give at least one.")
+    observed, moments = observed_copy(network, first)
     totals: list[Tensor] = []
     count = 0
-    for images in batches:
+    for images in itertools.chain([first], batches):
         moments.clear()
         with true_fp32():
             observed(images)
         sums = [torch.stack([layer.mean, layer.var]).sum(1).cpu().double() for layer in moments]
         totals = [total + part for total, part in zip(totals, sums, strict=True)] if totals else sums
         count += len(images)
-    if not count:
-        raise InputError("There are no source images to measure the targets on. Give at least one.")
     if not all(total.isfinite().all() for total in totals):
         raise InputError("The model's features of the source images are not finite. Check the images and the weights.")
     averages = [(total / count).float() for total in totals]
@@ -68,10 +75,12 @@ def measure_targets(network: Network, batches: Iterable[Tensor]) -> Targets:
 
 
 @torch.no_grad()
-def derive_targets(layers: Sequence[Norm]) -> Targets:
+def derive_targets(layers: Sequence[Observed]) -> Targets:
     """Derive targets with no images: over the source data, a layer's output has mean β and variance γ²·v/(v + ε)."""
     means, variances = [], []
     for layer in layers:
+        if not isinstance(layer, Norm):
+            raise InputError(NOT_DERIVABLE)
         ones = torch.ones(layer.channels)
         spread = ones if layer.source_var is None else (layer.source_var / (layer.source_var + layer.eps)).cpu()
         means.append(0 * ones if layer.bias is None else layer.bias.cpu().clone())

@@ -10,7 +10,8 @@ from datta_engine.core.notes import Notes
 from datta_engine.fast.build import build_fast
 from datta_engine.fast.kernels import Unsupported
 from datta_engine.methods import Method
-from datta_engine.methods.loading import method_class
+from datta_engine.methods.loading import class_of, method_class
+from datta_engine.nn.checks import has_norms
 from datta_engine.nn.context import Context
 from datta_engine.nn.layers import clone
 from datta_engine.nn.network import Network
@@ -48,6 +49,13 @@ class Recipe:
 
     def __post_init__(self) -> None:
         self.context.architecture.swap_layers = self.settings.revision == 1
+        if (
+            (other := self.spec.without_batchnorm)
+            and not has_norms(self.model, self.spec)
+            and has_norms(self.model, other)
+        ):
+            rates = {name: other.presets["all"][name] for name in {"lr", "optimizer"} - self.settings.model_fields_set}
+            self.kind, self.spec, self.settings = class_of(other), other, self.settings.model_copy(update=rates)
 
     @property
     def network(self) -> Network:

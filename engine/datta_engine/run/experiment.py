@@ -82,6 +82,8 @@ def prepare(settings: Settings, progress: Progress = no_progress, beside: Stream
         settings, example = stream.settings, probe_images(stream.side, device)
         recipe = Recipe.of(settings, fit_outputs(model, stream, example))
         check_network(recipe.network, example, recipe.spec, notes)
+        if recipe.settings.lr != settings.lr:
+            notes.guess("learning rate", recipe.settings.lr, "as the model has no BatchNorm", "--lr")
 
         reads_source = need or (recipe.spec.targets and settings.source_data)
         source = None
@@ -102,7 +104,7 @@ def prepare(settings: Settings, progress: Progress = no_progress, beside: Stream
 
     decided = pipeline.around.settings
     stream.settings = settings = settings.model_copy(
-        update={"backend": decided.backend, "precision": decided.precision, "device": str(device)}
+        update=decided.model_dump(include={"backend", "precision", "lr", "optimizer"}) | {"device": str(device)}
     )
     if not stream.labelled:
         notes.notice(_UNLABELLED)

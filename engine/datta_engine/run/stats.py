@@ -8,10 +8,12 @@ from datta_engine.core.notes import Notes
 from datta_engine.core.progress import Progress
 from datta_engine.data.clean_cifar import find_clean_cifar
 from datta_engine.data.source import open_source
+from datta_engine.methods.loading import method_class
 from datta_engine.nn.checks import check_network
 from datta_engine.nn.moments import forward_order
 from datta_engine.nn.network import Network
 from datta_engine.nn.targets import Targets, derive_targets, write_targets
+from datta_engine.run.backends import Recipe
 from datta_engine.run.experiment import model_on
 from datta_engine.run.fitting import blank_images, survey_model
 from datta_engine.run.targets import measured_targets
@@ -37,7 +39,7 @@ def make_targets(settings: Settings, progress: Progress) -> tuple[Targets, Path]
     example = blank_images(side, device)
     survey_model(model, example, settings.dataset)
     network = Network(model.network)
-    check_network(network, example, DATTA, Notes())
+    check_network(network, example, Recipe(method_class(DATTA.name), DATTA, settings, model.network).spec, Notes())
     if folder:
         targets, cached = measured_targets(
             open_source(folder, settings, side, model.preprocessing), model, example, progress

@@ -17,8 +17,8 @@ from datta_engine.core.progress import Progress
 from datta_engine.data.loader import to_input
 from datta_engine.data.source import SourceImages
 from datta_engine.models.loaded import LoadedModel
-from datta_engine.nn.layers import Norm
 from datta_engine.nn.network import Network
+from datta_engine.nn.observers import Observed
 from datta_engine.nn.targets import Targets, derive_targets, measure_targets, read_targets, write_targets
 from datta_engine.spec.settings import Settings
 
@@ -29,7 +29,7 @@ def find_targets(
     settings: Settings,
     model: LoadedModel,
     source: SourceImages | None,
-    layers: list[Norm],
+    layers: list[Observed],
     example: Tensor,
     progress: Progress,
     notes: Notes,

@@ -95,7 +95,8 @@ def with_preset(
         for name in chosen.keys() - kind.model_fields.keys():
             if hint := suggest(name, spec.own_settings):
                 raise InputError(f"There is no setting {name!r}.{hint}")
-    settings = validate(kind, preset | dict(chosen), origins)
+    checked = validate(kind, preset | dict(chosen), origins)
+    settings = kind.model_construct(set(chosen), **dict(checked))  # so `model_fields_set` is what the user chose
     if not _declares_options(spec):
         return settings
     declared = method_preset(dataset, spec, continual, model)

@@ -64,6 +64,8 @@ class MethodSpec:
     """Its place in tables, lowest first. Equal ranks go by name."""
     backbones: str = ""
     """The models that it takes, in words, where `norms` and `features` do not say it all."""
+    without_batchnorm: "MethodSpec | None" = None
+    """The form of it that runs on a model with none of `norms`. Its preset `all` then decides `lr` and `optimizer`."""
     fast: bool = False
     """The fast backend can run it."""
     adapts: bool = True

@@ -24,7 +24,12 @@ UNDECLARED = MethodSpec(resets="by itself")
 
 def _discover() -> dict[str, MethodSpec]:
     modules = [import_module(f"{methods.__name__}.{found.name}") for found in pkgutil.iter_modules(methods.__path__)]
-    specs = [value for module in modules for value in vars(module).values() if isinstance(value, MethodSpec)]
+    specs = [
+        value
+        for module in modules
+        for name, value in vars(module).items()
+        if isinstance(value, MethodSpec) and not name.startswith("_")
+    ]
     return {spec.name: spec for spec in sorted(specs, key=lambda spec: (spec.rank, spec.name))}
 
 

@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from datta_engine.spec.common import CommonSettings
 from datta_engine.spec.declaration import MethodSpec
 from datta_engine.spec.fields import Count, Metavar, Number, Share, absolute, fold
-from datta_engine.spec.methods.shared import adam
+from datta_engine.spec.methods.shared import CONVNEXTS, GROUP_NORM_RESNETS, SWINS, VITS, adam, for_models
 
 
 class DATTASettings(CommonSettings):
@@ -38,7 +38,10 @@ class DATTASettings(CommonSettings):
         return self
 
 
-DATTA = MethodSpec(
+_STATELESS = adam(2e-3)
+"""Chosen on other images and corruptions than docs/results.md reports."""
+
+_PAPER = MethodSpec(
     name="datta",
     title="DA-TTA",
     code="datta:DATTA",
@@ -68,11 +71,26 @@ DATTA = MethodSpec(
     fast=True,
     rank=900,
 )
+DATTA = replace(
+    _PAPER,
+    presets={
+        **_PAPER.presets,
+        **for_models(VITS + SWINS + CONVNEXTS + GROUP_NORM_RESNETS, _STATELESS | {"batch_size": 16}),
+    },
+    backbones="models with BatchNorm2d; by our extension, those with LayerNorm or GroupNorm, given clean images",
+    without_batchnorm=replace(
+        _PAPER,
+        code="datta_stateless:StatelessDATTA",
+        presets={"all": _STATELESS},
+        norms=["GroupNorm", "LayerNorm"],
+        fast=False,
+    ),
+)
 
 
 def _ablation(letter: str, trained: str) -> MethodSpec:
     return replace(
-        DATTA,
+        _PAPER,
         name=f"datta-{letter.lower()}",
         title=f"DA-TTA ({letter})",
         code=f"ablations:Variant{letter}",

@@ -7,6 +7,7 @@ from datta_engine.spec.fields import Count, Share
 
 VITS = ("*:vit_*", "*:deit*", "hf:*/vit-*", "hf:*/deit-*")
 SWINS = ("*:swin_*", "*:swinv2_*", "hf:*/swin*")
+CONVNEXTS = ("*:convnext*", "hf:*/convnext*")
 GROUP_NORM_RESNETS = ("*:resnet*_gn*",)
 """Patterns for `--model`, in timm's, torchvision's and Hugging Face's names."""
 
