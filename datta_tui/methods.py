@@ -79,6 +79,8 @@ def _needs(spec: MethodSpec) -> str:
 
 def _backbones(spec: MethodSpec) -> str:
     models = "any model" if spec.norms_optional or not spec.norms else f"models with {either(spec.norms)}"
+    if spec.without_batchnorm:
+        models += f"; given clean images, also {_backbones(spec.without_batchnorm)}"
     return spec.backbones or models + (" whose last layer is linear" if spec.features else "")
 
 

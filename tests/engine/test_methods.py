@@ -181,7 +181,7 @@ def test_layers_without_weights_or_statistics_work(method, options):
         ({"method": "tnet"}, "Did you mean tent"),
         ({"thetta": 0.5}, "Did you mean theta"),
         ({"alpha": 2}, "alpha cannot be 2"),
-        ({"model": nn.Sequential(nn.Linear(2, 2))}, "no BatchNorm2d layer"),
+        ({"model": nn.Sequential(nn.Linear(2, 2))}, "no BatchNorm2d, GroupNorm or LayerNorm layer"),
         ({"source_stats": "absent.json"}, "absent.json"),
         ({"source_data": []}, "no source images"),
     ],

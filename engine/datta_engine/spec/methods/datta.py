@@ -77,7 +77,6 @@ DATTA = replace(
         **_PAPER.presets,
         **for_models(VITS + SWINS + CONVNEXTS + GROUP_NORM_RESNETS, _STATELESS | {"batch_size": 16}),
     },
-    backbones="models with BatchNorm2d; by our extension, those with LayerNorm or GroupNorm, given clean images",
     without_batchnorm=replace(
         _PAPER,
         code="datta_stateless:StatelessDATTA",
