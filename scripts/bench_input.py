@@ -110,7 +110,8 @@ def memory(options: argparse.Namespace) -> None:
                 most = 0
             if done == options.frames:
                 session.stop()
-    assert (directory := session.recorder.directory)
+    directory = session.recorder.directory
+    assert directory
     began = perf_counter()
     list(Session.resuming(directory).events())
     record = sum(file.stat().st_size for file in directory.iterdir())

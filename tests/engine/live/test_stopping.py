@@ -17,7 +17,7 @@ from videos import Camera, pictures, write_frames, write_video
 @pytest.fixture
 def flags(monkeypatch):
     monkeypatch.setattr("datta_engine.run.checkpoint.SHORTEST_SECONDS", 1e9)
-    return {"model": model_file(), "batch_size": 4, "image_size": 16, "lr": 0.01, "device": "cpu"}
+    return {"model": model_file(), "batch_size": 4, "image_size": 16, "device": "cpu", "backend": "reference"}
 
 
 def step(events, count=1):

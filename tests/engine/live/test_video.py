@@ -204,3 +204,10 @@ def test_a_file_on_a_web_server_has_an_end_and_drops_nothing():
         host.moods, host.usual = ["cut"], 404
         with pytest.raises(OSError, match="the download broke off"):
             read(f"{host.url}/clip.mkv")
+
+
+def test_an_mp4_file_can_be_read_from_a_server_that_cannot_seek():
+    write_video("clip.mp4", np.random.default_rng(0).integers(0, 256, (8, 160, 160, 3), np.uint8), encoder={"qp": "0"})
+    with serving() as host:
+        host.files["clip.mp4"], host.usual = Path("clip.mp4").read_bytes(), "no range"
+        assert np.array_equal(pixels(read(f"{host.url}/clip.mp4")), pixels(read("clip.mp4")))

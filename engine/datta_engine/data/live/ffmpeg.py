@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from time import sleep
-from typing import Any
+from typing import IO, Any
 
 import av
 from av.container import InputContainer
@@ -64,14 +64,14 @@ class Decoded:
 class Video:
     """An open source, and the one video stream in it that is read."""
 
-    def __init__(self, address: str, threads: int = 1, **arguments: Any) -> None:
+    def __init__(self, address: str | IO[bytes], threads: int = 1, **arguments: Any) -> None:
         """Raise `NoVideo` if there is none. `arguments` are for `av.open`."""
         av.logging.set_level(None)  # FFmpeg writes to descriptor 2, which is the dashboard's screen
         try:
             self.container: InputContainer = av.open(address, "r", metadata_errors="replace", **arguments)
         except (av.FFmpegError, OSError) as error:
             raise NoVideo(cause(error)) from None
-        streams = self.container.streams
+        self._address, streams = address, self.container.streams
         videos = [stream for stream in streams.video if not stream.disposition & Disposition.attached_pic]
         if not videos or self.container.format.name in _TEXT_FORMATS or videos[0].codec_context is None:
             why = "it has sound, but no video" if streams.audio else "it is not a video"
@@ -82,18 +82,36 @@ class Video:
         self.stream.codec_context.options = {"max_pixels": str(IMAGE_PIXELS)}
         self.stream.codec_context.thread_count = threads
         self.stream.thread_type = "AUTO"
+        self.interval = 1 / float(self.stream.guessed_rate or 25)
+        """The usual seconds between two frames."""
         self.failure = ""
         """Why the packets ended, if they ended early."""
+        self._reached, self._longest_packet = 0.0, self.interval
+
+    @property
+    def shortfall(self) -> str:
+        """Once the packets have ended, how they fall short of the length that the source states, if they do."""
+        stated = (self.container.duration or 0) / av.time_base
+        short = 0 < self._reached < stated - 0.1 - 2 * self._longest_packet
+        return f"it ends at {self._reached:.1f} of its {stated:.1f} seconds" if short else ""
 
     def close(self) -> None:
         self.container.close()
+        if not isinstance(self._address, str):
+            self._address.close()
 
-    def packets(self, every_stream: bool = False) -> Iterator["av.Packet[Any]"]:
-        """Yield packets until the source ends or fails."""
+    def packets(self) -> Iterator["av.Packet[Any]"]:
+        """Yield the video's packets until the source ends or fails."""
         while True:
             try:
-                # An empty packet would tell the decoder that the video is over.
-                yield from (each for each in self.container.demux(() if every_stream else self.stream) if each.size)
+                for packet in self.container.demux():  # the stated length may be that of the sound
+                    if packet.pts is not None and packet.time_base:
+                        length = (packet.duration or 0) * (unit := float(packet.time_base))
+                        self._reached = max(self._reached, packet.pts * unit + length)
+                        self._longest_packet = max(self._longest_packet, length)
+                    # An empty packet would tell the decoder that the video is over.
+                    if packet.size and packet.stream_index == self.stream.index:
+                        yield packet
             except BlockingIOError:  # this is how a Mac's camera says that the next frame is not ready
                 sleep(0.005)
                 continue

@@ -30,7 +30,7 @@ class FrameFolder(FrameSource):
         self.name, self._root = shown(root.resolve().name), root
         progress("Listing images", 0, None)
         self._files: list[str] = []
-        others = []
+        others: list[str] = []
         for file in _walk(root):
             if is_image(file.rpartition("/")[2]):
                 self._files.append(file)

@@ -1,18 +1,21 @@
 """Cameras and URLs. A live one does not wait for its reader, and is opened again whenever it is lost."""
 
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, wait
 from contextlib import closing
 from functools import partial
 from time import time
+from typing import IO
 
+import av
 from av.format import Flags
 
 from datta_engine.core.errors import InputError
 from datta_engine.core.notes import Notes
-from datta_engine.data.live.ffmpeg import Decoded, NoVideo, Video
+from datta_engine.data.live.ffmpeg import Decoded, NoVideo, Video, cause
 from datta_engine.data.live.frames import POLL_SECONDS, Frame, FrameSource, Mark
 from datta_engine.data.live.video import RemoteFile, survey_start
 from datta_engine.spec.addresses import HIDDEN, Url
@@ -73,7 +76,7 @@ def _timed(video: Video, decoded: Iterator[Decoded], began: float | None) -> Ite
     `began` is when the first frame arrived, if that was before now.
     """
     form = video.container.format
-    stamped = form.name != "mpjpeg" and not form.flags & Flags.no_timestamps.value  # FFmpeg would make up 25 a second
+    stamped = form.name != "mpjpeg" and Flags.no_timestamps not in Flags(form.flags)  # FFmpeg would make up 25 a second
     offset, latest = None, 0.0
     for each in decoded:
         now, began = began or time(), None
@@ -98,16 +101,36 @@ def open_url(url: Url, threads: int, notes: Notes) -> FrameSource:
 
     def open_source() -> FrameSource:
         video = connect()
-        if _has_end(video):
-            video.stream.codec_context.thread_count = threads  # each further thread would delay a live frame
+        if not _has_end(video):
+            return LiveVideo(url, video, connect, notes)
+        video.stream.codec_context.thread_count = threads  # each further thread would delay a live frame
+        try:
             return RemoteFile(url, video, notes)
-        return LiveVideo(url, video, connect, notes)
+        except NoVideo:
+            if not video.container.format.name.startswith("mov"):
+                raise
+        # An MP4 file's index is at its end, and a simple server cannot go back from there to the frames.
+        video.close()
+        return RemoteFile(url, Video(_download(url), threads), notes)
 
     try:
         return _interruptibly(open_source)
     except NoVideo as fault:
         escape = " In a password, write @ as %40, / as %2F, ? as %3F and # as %23." if f"{HIDDEN}@" in url else ""
         raise InputError(f"Cannot open {url}: {fault}. Check the URL, and that the source is on.{escape}") from None
+
+
+def _download(url: Url) -> IO[bytes]:
+    """Copy a URL's content into a temporary file, which is deleted when it is closed."""
+    copy = tempfile.TemporaryFile()  # noqa: SIM115
+    try:
+        with av.open(url.secret, format="data", timeout=SILENCE_SECONDS) as content:
+            copy.writelines(bytes(packet) for packet in content.demux())
+    except (av.FFmpegError, OSError) as error:
+        copy.close()
+        raise NoVideo(cause(error)) from None
+    copy.seek(0)
+    return copy
 
 
 def _has_end(video: Video) -> bool:

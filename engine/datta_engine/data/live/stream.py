@@ -111,7 +111,7 @@ class InputStream(Stream):
         if not self.repeatable:
             fields["lag"] = round(monotonic() - frames[0].arrived, 3)
         once = [note for frame in frames for note in frame.notes]
-        if gathered.dropped:
+        if gathered.dropped and self.latest and self.latest.fields["dropped"]:  # once may be a pause, or the warm-up
             once.append("Frames are being dropped, since they come faster than they are used. --stride takes fewer.")
         labels = [self._labels.get(frame.id) for frame in frames] if self._labels else []
         known = [label for label in labels if label is not None]

@@ -1,14 +1,10 @@
 """A video that has an end: a file, or a file on a web server. No frame is dropped, and a run resumes exactly."""
 
-import hashlib
-import math
-from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
 
 import av
 
@@ -19,14 +15,11 @@ from datta_engine.data.decoding import Unreadable
 from datta_engine.data.folder import shown
 from datta_engine.data.live.ffmpeg import Decoded, NoVideo, Video
 from datta_engine.data.live.frames import Frame, FrameSource, Mark
+from datta_engine.data.live.packets import scan_packets
 from datta_engine.data.survey import ImageSurvey
 
 REWIND_SECONDS = 20
 """A resumed run seeks to this long before its frame, so that the decoder meets a keyframe first."""
-_SEEKABLE = ("mov", "matroska", "mpegts")
-"""The containers that store each frame's time. In others FFmpeg works it out, and may get another after a seek."""
-_PACKET_BYTES = 4096
-"""How much of each packet goes into the digest."""
 
 
 class VideoFile(FrameSource):
@@ -35,7 +28,7 @@ class VideoFile(FrameSource):
         self.name, self._open = shown(path.name), partial(Video, f"file:{path}", threads)
         try:
             with closing(self._open()) as video:
-                self.count, self.digest, self._seekable, cut = _scan(video, progress)
+                self.count, self.digest, self._seekable, damage = scan_packets(video, progress)
             with closing(self._open()) as video:
                 decoded = video.decode()
                 self.survey, _ = survey_start(decoded, notes)
@@ -48,8 +41,8 @@ class VideoFile(FrameSource):
                     self.survey.sizes[next(iter(self.survey.sizes))] = self.count
         except NoVideo as fault:
             raise InputError(f"Cannot read {shown(str(path))}: {fault}. {_remedy(path)}") from None
-        if cut:
-            notes.notice(f"{self.name} is cut short or damaged: {cut}. The run covers the frames that it has.")
+        if damage:
+            notes.notice(f"{self.name} is cut short or damaged: {damage}. The run covers the frames that it has.")
 
     def frames(self, first: int, mark: Mark) -> Generator[Frame, None, None]:
         try:
@@ -77,15 +70,17 @@ class RemoteFile(FrameSource):
 
     def frames(self, first: int, mark: Mark) -> Generator[Frame, None, None]:
         with closing(self._video) as video:
+            # Unless the server stated a size, FFmpeg takes even the end of the file for a failure.
+            sized = bool(video.container.size)
             for frame in numbered(video, self._decoded, 0, {}):
                 if self.closed:
                     return
-                if video.failure:  # what the decoder still holds may lack frames that come between
+                if video.failure and sized:  # what the decoder still holds may lack frames that come between
                     break
                 if frame.number >= first:
                     yield frame
-            if video.failure:
-                raise OSError(None, f"the download broke off ({video.failure})", self.name)
+            if video.failure and (sized or video.shortfall):
+                raise OSError(None, f"the download broke off ({video.shortfall or video.failure})", str(self.name))
 
 
 def survey_start(decoded: Iterator[Decoded], notes: Notes) -> tuple[ImageSurvey, Iterator[Decoded]]:
@@ -107,9 +102,8 @@ def survey_start(decoded: Iterator[Decoded], notes: Notes) -> tuple[ImageSurvey,
 def numbered(video: Video, decoded: Iterator[Decoded], first: int, mark: Mark) -> Iterator[Frame]:
     """Number the frames from `first`, and time them from the start of the video."""
     origin, time = mark.get("origin"), mark.get("time")
-    interval = 1 / float(video.stream.guessed_rate or 25)
     for number, each in enumerate(decoded, first):
-        time = 0.0 if time is None else time + interval  # for a frame that states no time
+        time = 0.0 if time is None else time + video.interval  # for a frame that states no time
         if each.time is not None:
             origin = each.time - time if origin is None else origin
             time = each.time - origin
@@ -132,43 +126,6 @@ def _seek_past(video: Video, pts: int) -> Iterator[Decoded] | None:
         if each.frame and each.frame.pts is not None and each.frame.pts >= pts:
             return decoded if whole and each.frame.pts == pts else None
     return None
-
-
-class _Scan(NamedTuple):
-    frames: int
-    digest: str
-    seekable: bool
-    """Its timestamps tell its frames apart."""
-    cut: str
-    """How it falls short of the length that it states, if it does."""
-
-
-def _scan(video: Video, progress: Progress) -> _Scan:
-    """Read the packets without decoding them."""
-    container, digest = video.container, hashlib.sha256()
-    frames, begin, end, longest = 0, math.inf, -math.inf, 0.0
-    seekable, keyframe, recent = container.format.name.startswith(_SEEKABLE), -math.inf, deque[int | None](maxlen=32)
-    for packet in video.packets(every_stream=True):
-        if packet.pts is not None and packet.time_base:
-            time, length = packet.pts * (unit := float(packet.time_base)), (packet.duration or 0) * unit
-            begin, end, longest = min(begin, time), max(end, time + length), max(longest, length)
-        if packet.stream.index != video.stream.index:
-            continue
-        if not frames % 512:
-            progress("Counting frames", (packet.pos or 0) * 100 // (container.size or 1), 100)
-        frames += not packet.is_discard
-        digest.update(b"%d " % packet.size + memoryview(packet)[:_PACKET_BYTES])
-        if packet.pts is None or packet.pts in recent or (packet.is_keyframe and packet.pts <= keyframe):
-            seekable = False
-        elif packet.is_keyframe:
-            keyframe = packet.pts
-        recent.append(packet.pts)
-    cut, stated = "", (container.duration or 0) / av.time_base
-    if video.failure:
-        cut = f"it cannot be read beyond frame {frames:,}"
-    elif end > begin and stated - (found := end - min(begin, 0)) > 0.1 + 2 * longest:
-        cut = f"it ends at {found:.1f} of its {stated:.1f} seconds"
-    return _Scan(frames, digest.hexdigest(), seekable, cut)
 
 
 def _remedy(path: Path) -> str:
