@@ -49,14 +49,8 @@ class NEO(Method):
     def reset(self) -> None:
         self.configure()
 
-    @torch.no_grad()
     def fold_into(self, plain: nn.Module) -> None:
-        """Subtracting the centre c from the features equals subtracting W·c from the bias."""
-        head = self.network.view_of(plain).head
-        if head.bias is None:
-            raise NoPlainForm("it shifts the logits, and the model's last layer has no bias")
-        weight, bias = weights_of(head)
-        bias -= weight @ self.centre.expand(weight.shape[1])
+        raise NoPlainForm("each batch moves its centre before it is classified")
 
     @property
     def _is_moving_average(self) -> bool:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from datta_engine.core.errors import InputError
 from datta_engine.methods.base import Method
-from datta_engine.methods.heads import classifier_of, weights_of
+from datta_engine.methods.heads import classifier_of
 from datta_engine.nn.folding import NoPlainForm
 from datta_engine.nn.losses import entropy
 from datta_engine.nn.step import Step
@@ -68,16 +68,8 @@ class T3A(Method):
     def reset(self) -> None:
         self.configure()
 
-    @torch.no_grad()
     def fold_into(self, plain: nn.Module) -> None:
-        """The templates become the head's weights, and its bias becomes 0."""
-        head, classes = self.network.view_of(plain).head, self.network.survey().logits.shape[1]
-        if not isinstance(head, nn.Linear) or head.out_features != classes:
-            raise NoPlainForm("its templates do not fit the model's last layer")
-        if self.supports:
-            weight, bias = weights_of(head)
-            weight.copy_(Supports(*self.supports).templates(classes))
-            bias.zero_()
+        raise NoPlainForm("each batch changes its templates before it is classified")
 
     def _first_supports(self, images: Tensor, features: Tensor) -> Supports:
         """Each row of W is classified as if it were an image's features, so row k need not land in class k."""
