@@ -333,3 +333,22 @@ def test_a_run_of_the_first_release_keeps_its_bad_buffer():
     torch.save(STATE | {"bn.running_var": torch.full([4], math.inf)}, "w.pt")
     Checkpoint(Path("w.pt"), revision=1).load_into(model := net())
     assert model.bn.running_var.isinf().all()
+
+
+class Scaled(nn.Module):
+    factor = 1.0
+
+    def get_extra_state(self):
+        return {"factor": self.factor}
+
+    def set_extra_state(self, state):
+        self.factor = state["factor"]
+
+    def forward(self, values):
+        return values * self.factor
+
+
+def test_lazy_layers_and_a_modules_extra_state_are_filled():
+    saved, model = net(1).append(Scaled()), net().append(Scaled())
+    saved[-1].factor, model.fc = 3.0, nn.LazyLinear(5)
+    assert_is(load({"model": saved.state_dict()}, model=model)[0], saved)

@@ -39,7 +39,7 @@ def from_huggingface(name: str, checkpoint: Checkpoint | None, notes: Notes) -> 
             inputs = measure_processor(processor, f"hf:{name}", notes)
         with _loading(name, "Check that its weights are there and whole."):
             network = _fine_tuned(config, checkpoint) if checkpoint else _pretrained(name)
-    labels = [str(label) for _, label in sorted(network.config.id2label.items())]  # type: ignore[union-attr]
+    labels = [str(label) for _, label in sorted(vars(network)["config"].id2label.items())]
     return LoadedModel(
         Normalized(network, inputs.mean, inputs.std, inputs.bgr),
         f"hf:{name}",

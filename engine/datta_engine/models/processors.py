@@ -54,8 +54,11 @@ def measure_processor(processor: Any, name: str, notes: Notes) -> ProcessorInput
         return float(np.abs(np.stack([_prepare(picture, way) for picture in pictures]) - wanted).mean())
 
     by_timm = hasattr(processor, "data_config")  # timm's own transform, which rounds as torchvision does
-    ways = product(sorted(_sizes(processor, side)), _FILTERS, _MODES)
-    best = min((Preprocessing(side, *way, round_down=not by_timm, always=True) for way in ways), key=difference)
+    ways = [
+        Preprocessing(side, resize, interpolation, mode, round_down=not by_timm, always=True)
+        for resize, interpolation, mode in product(sorted(_sizes(processor, side)), _FILTERS, _MODES)
+    ]
+    best = min(ways, key=difference)
     if difference(best) > _CLOSE:
         notes.notice(f"The image processor of {name} does more than scale and crop, so predictions may differ from it.")
     return ProcessorInputs(mean.round(decimals=6).tolist(), std.round(decimals=6).tolist(), bgr, best)

@@ -96,7 +96,7 @@ class Checkpoint:
         for key, value in self._contents.tensors.items():
             first, _, rest = key.partition(".")
             parts.setdefault(f"{first}.", {})[rest.removeprefix("module.")] = value
-        tensors = {}
+        tensors: dict[str, Any] = {}
         for prefix, part in parts.items():
             try:
                 made = {prefix + key: value for key, value in convert(part, model).items()}
