@@ -10,6 +10,7 @@ from rich.text import Text
 
 from datta_engine.record.tally import DomainScore, Tally
 from datta_engine.run.session import Session
+from datta_engine.spec.registry import spec_of_record
 from datta_tui.consoles import plain_console
 from datta_tui.exits import say
 from datta_tui.text import plural, printable, rate
@@ -53,7 +54,10 @@ def score_table(tally: Tally) -> Table:
 def _remarks(session: Session) -> Iterator[str]:
     """Yield the sentences that go under the table."""
     tally = session.tally
-    if estimate := tally.estimate:
+    adapts = spec_of_record(session.recorder.config).adapts
+    if (estimate := tally.estimate) and not adapts:
+        yield f"Estimated without labels, the error is {estimate.error:.0f}% ± {estimate.margin:.0f}."
+    elif estimate:
         yield (
             f"Verdict: {_VERDICTS[estimate.verdict]}. Estimated without labels, "
             f"the error is {estimate.error:.0f}% ± {estimate.margin:.0f} adapted, "
@@ -61,7 +65,7 @@ def _remarks(session: Session) -> Iterator[str]:
         )
     elif session.settings.estimate:
         yield "Verdict: unclear. There were too few images for an estimate."
-    elif tally.start and not tally.start.labelled:
+    elif adapts and tally.start and not tally.start.labelled:
         yield "These images have no labels. To see whether adapting helps, add --estimate."
     if tally.guarded:
         yield f"The guard answered {tally.guarded:,} of {plural(tally.images, 'image')} with the unadapted model."

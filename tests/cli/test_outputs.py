@@ -119,12 +119,14 @@ def test_against_runs_a_second_method_on_the_same_batches():
     assert [batch["ids"] for batch in batches("r")] == [batch["ids"] for batch in batches("r/against")]
 
 
-@pytest.mark.parametrize(("method", "status", "words"), [("tent", 1, "adapting harms"), ("source", 0, "unclear")])
+@pytest.mark.parametrize(
+    ("method", "status", "words"), [("tent", 1, "Verdict: adapting harms"), ("source", 0, "Estimated")]
+)
 def test_fail_on_harm_is_a_gate(method, status, words):
     flags = "--domains", "brightness", "--samples", 600, "--order", "sorted", "--severity", 1, "--out", "r"
     result = cli("run", *flags, "--method", method, "--fail-on-harm")
     assert (result.exit_code, read_json("r/summary.json")["status"]) == (status, "completed")
-    assert words in next(line for line in result.stdout.splitlines() if line.startswith("Verdict"))
+    assert result.stdout.splitlines()[-2].startswith(words)
 
 
 def test_skipped_batches_are_counted_and_a_run_with_nothing_else_fails():
