@@ -23,6 +23,7 @@ def clip():
     "text",
     [
         "id,label\n0,dog\n1,sea lion\n2,cat\n",
+        "0.000000e+00,1.000000e+00\n1.000000e+00,2.000000e+00\n2.000000e+00,0.000000e+00\n",
         "2,cat\n0,dog\n1,sea lion\n7,cat",
         "\ufeffFrame ; Class\r\n0 ; DOG\r\n;\r\n1;Sea_Lion\r\n2;cat\r\n",
         'Line 3, Monday\n\nlabel\tnote\tframe_id\n"dog"\t\t0\nsea lion\tx\t1\ncat\t\t2\n',

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 
@@ -17,8 +18,8 @@ _ID_HEADINGS = ("item", "frame", "file", "filename", "file name", "path", "image
 _LABEL_HEADINGS = ("label", "target", "class", "category")
 """In order of preference, so that a file from `datta-tui export` gives its `item` and its `label`."""
 _FORM = "It should have the headings id,label and a row for each frame, such as 0,cat or frame1.png,cat."
-_WHOLE = re.compile(r"([0-9]{1,18})(?:[.,]00?)?")
-"""A whole number, also as pandas writes one. 1.000 is none, since it may be a thousand."""
+_NUMBER = re.compile(r"[0-9]{1,18}([.,]00?)?|[0-9]([.,][0-9]{1,20})?e\+?0?[0-9]", re.IGNORECASE)
+"""A number as people, pandas and NumPy write one. 1.000 is none, since it may be a thousand."""
 
 
 class LabelFile:
@@ -44,9 +45,9 @@ class LabelFile:
     def _add(self, line: int, given: str, label: str, by_number: bool) -> None:
         key: str | int = _file_key(given)
         if by_number:
-            if not (whole := _WHOLE.fullmatch(given)):
+            if (number := _whole(given)) is None:
                 raise BadDocument(f"has {given!r} on line {line}, where a video's frame number should be")
-            key = int(whole[1])
+            key = number
         if plain(self._labels.setdefault(key, label)) != plain(label):
             raise BadDocument(f"labels {given} twice: as {self._labels[key]!r}, and on line {line} as {label!r}")
         self._lines.setdefault(label, line)
@@ -61,8 +62,8 @@ class LabelFile:
             short.setdefault(plain(name.partition(",")[0]), []).append(output)
         wnids = {wnid: [output] for wnid, output in imagenet_classes()[0].items()} if len(classes) == 1000 else {}
         by_name = wnids | short | by_name
-        numbers = {label: int(whole[1]) for label in self._lines if (whole := _WHOLE.fullmatch(label))}
-        numbered = len(numbers) == len(self._lines) and not any(map(_WHOLE.fullmatch, classes))
+        numbers = {label: number for label in self._lines if (number := _whole(label)) is not None}
+        numbered = len(numbers) == len(self._lines) and all(_whole(name) is None for name in classes)
         for label, line in self._lines.items():
             where = f"Line {line} of {self._path} has the label {label!r}"
             if numbered and numbers[label] >= len(classes):
@@ -109,6 +110,12 @@ class LabelFile:
         return labels
 
 
+def _whole(text: str) -> int | None:
+    """Return the whole number that the text spells, if it spells one."""
+    number = Decimal(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+    return int(number) if number is not None and number == int(number) else None
+
+
 def _file_key(name: str) -> str:
     return plain(name.replace("\\", "/").removeprefix("./"))
 
@@ -135,7 +142,7 @@ def _rows(text: str) -> Iterator[tuple[int, str, str]]:
 
 def _columns(cells: list[str]) -> tuple[int, int] | None:
     """Return the columns of the ids and of the labels, if these cells are headings."""
-    if len(cells) < 2 or _WHOLE.fullmatch(cells[0]):
+    if len(cells) < 2 or _NUMBER.fullmatch(cells[0]):
         return None
     names = [re.sub(r" (id|index|name|number|no\.?)$", "", plain(cell).lstrip("# ")) for cell in cells]
     ids, labels = ([names.index(name) for name in known if name in names] for known in (_ID_HEADINGS, _LABEL_HEADINGS))
