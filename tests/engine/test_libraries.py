@@ -190,5 +190,5 @@ def test_unusable_hugging_face_models_are_refused(transformers, monkeypatch):
     Path("saved/config.json").write_text('{"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}')
     assert "own code, which is never run" in refusal(*command)
     monkeypatch.setattr(huggingface, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"pip install 'datta-tui\[hf\]'"):
+    with pytest.raises(InputError, match="pip install transformers"):
         load("hf:microsoft/resnet-50")

@@ -24,7 +24,7 @@ _NO_CODE = {"trust_remote_code": False}
 def from_huggingface(name: str, checkpoint: Checkpoint | None, notes: Notes) -> LoadedModel:
     """`name` is a repository on the hub, or the absolute path of a folder that `save_pretrained` wrote."""
     if not find_spec("transformers"):
-        raise InputError("--model hf:NAME needs transformers. Install it with: pip install 'datta-tui[hf]'")
+        raise InputError("--model hf:NAME needs transformers. Install it with: pip install transformers")
     if Path(name).is_absolute() and not os.path.isfile(Path(name, "config.json")):  # noqa: PTH113
         raise InputError(f"There is no config.json in {name}. Give hf: the folder that save_pretrained wrote.")
     with _quiet():
