@@ -87,6 +87,13 @@ def test_follow_starts_on_an_empty_folder_and_sends_a_partial_batch():
         assert next(given).ids == ["later/frame0.png"]
 
 
+def test_follow_waits_for_a_first_image_if_only_that_can_give_the_size():
+    Path("in").mkdir()
+    flags = FOLLOW | {"image_size": None, "samples": 1}
+    taken = read("in", progress=lambda task, *_: "first image" in task and write_frames("in", FRAMES[:1]), **flags)
+    assert np.array_equal(pixels(taken), FRAMES[:1])
+
+
 def test_follow_waits_for_a_half_written_file_and_keeps_the_order():
     write_frames("in", FRAMES[:4])
     rest = cut("in/frame1.png")

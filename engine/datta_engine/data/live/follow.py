@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic, time
 
-from datta_engine.core.progress import Progress
+from datta_engine.core.progress import Progress, no_progress
 from datta_engine.data.decoding import Picture, Unreadable, decode
 from datta_engine.data.folder import shown
 from datta_engine.data.images import is_image
 from datta_engine.data.live.folder import check_count, list_folder, modified, natural_order
 from datta_engine.data.live.frames import POLL_SECONDS, Frame, FrameSource, Mark
-from datta_engine.data.survey import survey_files
+from datta_engine.data.survey import ImageSurvey, survey_files
 from datta_engine.spec.settings import Settings
 
 SETTLE_SECONDS = 0.2
@@ -47,12 +47,23 @@ class FollowedFolder(FrameSource):
     def __init__(self, root: Path, settings: Settings, progress: Progress) -> None:
         self.name, self._root, self._stride = shown(root.resolve().name), root, settings.stride
         self._listings: dict[str, _Listing] = {}
-        self._next_scan = 0.0
+        self._measure, self._next_scan = not settings.pixel_range, 0.0
+        self._unlisted = ""
+        """Why the last scan could not list a folder, if it could not."""
         progress("Listing images", 0, None)
         self._waiting = deque((file, 0.0) for file in self._scan())
         """The files that are still to be read, each with the time at which it was found."""
-        sample = [root / file for file, _ in list(self._waiting)[:: len(self._waiting) // _SURVEYED + 1]]
-        self.survey = survey_files(sample, len(sample), progress, not settings.pixel_range)
+        self.survey = self._survey_waiting(progress)
+
+    def _survey_waiting(self, progress: Progress) -> ImageSurvey:
+        sample = [self._root / file for file, _ in list(self._waiting)[:: len(self._waiting) // _SURVEYED + 1]]
+        return survey_files(sample, len(sample), progress, self._measure)
+
+    def wait_for_survey(self, progress: Progress) -> None:
+        while not self.survey.sizes:
+            progress(f"Waiting for a first image in {self.name}, to see its size", 0, None)
+            self._wait_for_news()
+            self.survey = self._survey_waiting(no_progress)
 
     def frames(self, first: int, mark: Mark) -> Generator[Frame, None, None]:
         if mark:
@@ -60,7 +71,7 @@ class FollowedFolder(FrameSource):
         number, origin = first, mark.get("origin")
         while not self.closed:
             if not self._waiting:
-                self.catching_up = False
+                self.catching_up, self.trouble = False, self._unlisted
                 self._wait_for_news()
                 continue
             file, found = self._waiting.popleft()
@@ -105,6 +116,7 @@ class FollowedFolder(FrameSource):
     def _scan(self) -> list[str]:
         """Return the images that are new since the last scan, in natural order. Only changed folders are listed."""
         new, pending, listings, visited = list[str](), [""], dict[str, _Listing](), set[tuple[int, int]]()
+        self._unlisted = ""
         while pending:
             listing = self._listings.get(folder := pending.pop(), _Listing())
             try:
@@ -113,9 +125,8 @@ class FollowedFolder(FrameSource):
                     continue
                 visited.add((status.st_dev, status.st_ino))
                 new += [folder + name for name in self._refresh(listing, self._root / folder, status)]
-                self.trouble = self.trouble if folder else ""
             except OSError as error:  # a network disk may come back, so what is known of the folder is kept
-                self.trouble = f"{shown(folder or self.name)}: {error.strerror}"
+                self._unlisted = f"{shown(folder or self.name)}: {error.strerror}"
             listings[folder] = listing
             pending += [f"{folder}{name}/" for name in listing.folders]
         self._listings = listings
@@ -161,7 +172,7 @@ class FollowedFolder(FrameSource):
             if fault and time() - since >= PATIENCE_SECONDS and self._waiting:
                 return _later(path)
             self.catching_up = False
-            self.trouble = f"{shown(path.name)} is not complete" if fault else self.trouble
+            self.trouble = f"{shown(path.name)} is not complete" if fault else ""
             self._wait_for_news()
         return None
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from time import monotonic, sleep
 from typing import Any
 
+from datta_engine.core.progress import Progress
 from datta_engine.data.decoding import Picture
 from datta_engine.data.survey import ImageSurvey
 
@@ -59,6 +60,9 @@ class FrameSource(ABC):
     @abstractmethod
     def frames(self, first: int, mark: Mark) -> Generator[Frame, None, None]:
         """Yield the frames from number `first` on. `mark` is what `saved` returned for that place, or is empty."""
+
+    def wait_for_survey(self, progress: Progress) -> None:  # noqa: B027
+        """If `survey` has seen no frame yet, wait until it has."""
 
     def saved(self, first: int, mark: Mark) -> Mark:
         """Return what a checkpoint must hold to go on at frame `first`, given the mark of the frame before."""

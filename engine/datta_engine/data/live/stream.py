@@ -63,6 +63,8 @@ class InputStream(Stream):
 
     def fit(self, model: ModelInput) -> None:
         settings, source = self.settings, self._source
+        if not settings.image_size and not model.side:
+            source.wait_for_survey(self.progress)
         self._reader = choose_reader(source.survey, settings, model.side, model.preprocessing, self.notes)
         self.side = self._reader.side
         self.classes = name_outputs(settings.classes, model.classes, model.count_outputs(self.side), self.notes)
