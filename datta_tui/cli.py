@@ -162,7 +162,7 @@ def stats(request: Request) -> None:
         from datta_tui.sets.meter import line, meter
 
         with signals_interrupt(), meter() as progress:
-            targets, path = make_targets(settings, progress)
+            targets, path = make_targets(settings, progress, line)
         line(f"Targets for {len(targets.means)} layers, from {targets.origin}: {path}")
 
 

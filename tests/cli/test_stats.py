@@ -6,7 +6,7 @@ import pytest
 import torch
 from PIL import Image
 
-from helpers import SHORT, batches, cli, model_file, read_json, refusal, run, tiny_net
+from helpers import SHORT, batches, cli, model_file, randomized, read_json, refusal, run, tiny_net
 
 
 @pytest.fixture
@@ -45,3 +45,15 @@ def test_a_run_finds_the_cached_targets(pixels):
 def test_it_says_what_it_needs(pixels):
     assert "data download cifar100" in refusal("stats", "--dataset", "cifar100-c")
     assert "has 10" in cli("stats", "--source-data", "clean", "--source-samples", 11).stderr
+
+
+def test_it_shows_its_guesses_and_notes(pixels):
+    torch.save({"model": tiny_net().state_dict(), "ema": randomized(tiny_net()).state_dict()}, "w.pt")
+    Path("clean/10.png").write_bytes(b"")
+    command = "stats", "--model", model_file(), "--checkpoint", "w.pt", "--source-data", "clean", "--skip-bad"
+    output = cli(*command).stdout
+    for told in "weights: model", "normalization: none added", "image size: 32, the demo's", "note: Skipped 1 of":
+        assert output.count(told) == 1
+    output = cli(*command, "--dataset", "folder", "--image-size", 16).stdout
+    assert "guessed source preprocessing: short side to 16" in output
+    assert "image size" not in output

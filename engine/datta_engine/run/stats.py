@@ -1,5 +1,6 @@
 """`datta-tui stats`: makes DA-TTA's source targets ahead of any run. It needs no test data."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from datta_engine.core.devices import choose_device
@@ -22,8 +23,11 @@ from datta_engine.spec.presets import PRESETS
 from datta_engine.spec.settings import Settings
 
 
-def make_targets(settings: Settings, progress: Progress) -> tuple[Targets, Path]:
-    """Return the targets, and their file: `settings.out` if given, or else the one in the cache."""
+def make_targets(settings: Settings, progress: Progress, say: Callable[[str], None]) -> tuple[Targets, Path]:
+    """Return the targets, and their file: `settings.out` if given, or else the one in the cache.
+
+    `say` gets each guess and note before the images are measured.
+    """
     out, derived = settings.out, settings.source_stats == "bn"
     if out and out.exists():
         raise InputError(f"{out} exists, and is never overwritten. Give --out the name of a new JSON file.")
@@ -31,19 +35,21 @@ def make_targets(settings: Settings, progress: Progress) -> tuple[Targets, Path]
         raise InputError("Targets from --source-stats bn are not cached. Give --out a file to write them to.")
     folder = None if derived else settings.source_data or _clean_cifar(settings)
 
-    device = choose_device(settings.device)
-    model = model_on(device, settings, progress, Notes())
-    side = settings.image_size or PRESETS[settings.dataset].side or model.side
-    if not side:
-        raise InputError("The model's input size is not known. Give --image-size.")
+    notes = Notes()
+    device = choose_device(settings.device, notes)
+    model = model_on(device, settings, progress, notes)
+    side = _choose_side(settings, model.side, notes)
     example = blank_images(side, device)
     survey_model(model, example, settings.dataset)
     network = Network(model.network)
-    check_network(network, example, Recipe(method_class(DATTA.name), DATTA, settings, model.network).spec, Notes())
-    if folder:
-        targets, cached = measured_targets(
-            open_source(folder, settings, side, model.preprocessing), model, example, progress
-        )
+    check_network(network, example, Recipe(method_class(DATTA.name), DATTA, settings, model.network).spec, notes)
+    source = open_source(folder, settings, side, model.preprocessing, notes, progress) if folder else None
+    for subject, guess in notes.guesses.items():
+        say(f"guessed {guess.sentence(subject)}")
+    for notice in notes.notices:
+        say(f"note: {notice}")
+    if source:
+        targets, cached = measured_targets(source, model, example, progress)
         out = out or cached
     else:
         targets = derive_targets(forward_order(network, example))
@@ -53,6 +59,19 @@ def make_targets(settings: Settings, progress: Progress) -> tuple[Targets, Path]
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
     return targets, out
+
+
+def _choose_side(settings: Settings, model_side: int | None, notes: Notes) -> int:
+    if side := PRESETS[settings.dataset].side:
+        if "dataset" not in settings.model_fields_set and settings.model != "demo":
+            notes.guess("image size", side, "the demo's, as no data set is named", "--dataset folder")
+        return side
+    if settings.image_size:
+        return settings.image_size
+    if not model_side:
+        raise InputError("The model's input size is not known. Give --image-size.")
+    notes.guess("image size", model_side, "the model's own", "--image-size")
+    return model_side
 
 
 def _clean_cifar(settings: Settings) -> Path:
