@@ -105,6 +105,7 @@ def watch(
         from datta_tui.gates import Gates
 
         session, rival = _open(request, resume, against, save_model, fail_on_harm)
+        session.estimate_without_labels = not resume and "estimate" not in session.settings.model_fields_set
         _need_terminal("In a pipe, a script or CI, use `datta-tui run` with the same options.")
         from datta_tui.dashboard.launch import watch
 

@@ -1,6 +1,6 @@
 """Measures what the dashboard costs. Run it on an otherwise idle Linux machine.
 
-python scripts/bench_dashboard.py [throughput] [replay]
+python scripts/bench_dashboard.py [throughput] [replay] [memory]
 """
 
 import subprocess
@@ -12,7 +12,7 @@ from statistics import median
 
 import psutil
 
-from synthetic_run import write_run
+from synthetic_run import camera_run, write_run
 from terminal import Terminal
 
 ROUNDS = 5
@@ -89,8 +89,24 @@ def replay(folder: Path) -> None:
         print(f"paused watch: {idle_percent(terminal):.1f}% of a core")
 
 
+def memory(folder: Path) -> None:
+    """`replay` follows a camera for a million frames in batches of 10, with an estimate and DA-TTA's signals."""
+    camera = camera_run(folder / "camera", 100_000, layers=20)
+    next(camera)
+    with Terminal("replay", folder / "camera", size=SIZES[1]) as terminal:
+        process = psutil.Process(terminal.process.pid)
+        for batch in camera:
+            frames = 10 * (batch.index + 1)
+            if frames % 10_000 == 0:
+                terminal.wait_for(f"{frames:,} frames")
+            if frames in (10_000, 100_000, 250_000, 500_000, 750_000, 1_000_000):
+                for view in "23456781":
+                    repaint_ms(terminal, view)
+                print(f"{frames:>9,} frames: {process.memory_info().rss / 1e6:.1f} MB resident", flush=True)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for measure in throughput, replay:
+        for measure in throughput, replay, memory:
             if measure.__name__ in sys.argv or not sys.argv[1:]:
                 measure(Path(scratch))

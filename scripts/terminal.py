@@ -5,7 +5,7 @@ import signal
 import sys
 import time
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 
 import pexpect
 import pyte
@@ -16,13 +16,12 @@ class Terminal:
         self._screen = pyte.Screen(*size)
         self._stream = pyte.ByteStream(self._screen)
         self.output = b""
-        self.process = pexpect.spawn(
-            sys.executable,
-            ["-m", "datta_tui", *map(str, arguments)],
-            dimensions=size[::-1],
-            env=os.environ | {"TERM": "xterm-256color", "COLORTERM": "truecolor", "PYTHONUTF8": "1"} | environment,
-        )
+        usual = {"TERM": "xterm-256color", "COLORTERM": "truecolor", "PYTHONUTF8": "1"}
+        self.process = self.spawn([*map(str, arguments)], size, os.environ | usual | environment)
         self.process.delaybeforesend = None
+
+    def spawn(self, arguments: list[str], size: tuple[int, int], environment: dict[str, str]) -> Any:
+        return pexpect.spawn(sys.executable, ["-m", "datta_tui", *arguments], dimensions=size[::-1], env=environment)
 
     def __enter__(self) -> Self:
         return self
@@ -34,7 +33,7 @@ class Terminal:
         self.process.close()
 
     def read(self, seconds: float) -> bytes:
-        """What the program writes next, or nothing if it stays silent that long. The screen is not updated."""
+        """Return what the program writes next, or nothing if it stays silent that long. The screen is not updated."""
         with suppress(pexpect.TIMEOUT, pexpect.EOF):
             return bytes(self.process.read_nonblocking(1 << 20, seconds))
         return b""

@@ -1,4 +1,4 @@
-"""Wires keys to the scene, and one timer to the board."""
+"""The Textual app. Its keys change the scene, and one timer polls the feed and repaints the board."""
 
 import time
 from collections.abc import Iterable
@@ -24,7 +24,8 @@ from datta_tui.text import printable
 _SOON, _USUAL, _SLOWEST = 0.02, 0.25, 1.0
 """Seconds between looks at the record."""
 _SHARE_OF_TIME = 0.02
-"""Drawing holds the interpreter lock and the engine waits, so the dearer a frame, the rarer."""
+"""The share of the time that drawing may take. It holds the interpreter lock, and the engine waits for that."""
+_GUESS_SECONDS = 20
 
 
 class Dashboard(App[None]):
@@ -41,6 +42,7 @@ class Dashboard(App[None]):
         """What stopped the engine, or the reading of a record."""
         self._board = Board(scene)
         self._timer: Timer | None = None
+        self._guess_timer: Timer | None = None
         self._cpu_time = time.thread_time()
         for palette in DARK, LIGHT:
             self.register_theme(palette.theme)
@@ -62,7 +64,13 @@ class Dashboard(App[None]):
             self.exit()
             return
         computing = self.feed.state == "running"
+        if self.scene.guesses and self.feed.playing and not self._guess_timer:
+            self._guess_timer = self.set_timer(_GUESS_SECONDS, self._close_guesses)
         self._look_again(_SOON if self.feed.behind else min(max(computing * cost / _SHARE_OF_TIME, _USUAL), _SLOWEST))
+
+    def _close_guesses(self) -> None:
+        self.scene.shows_guesses = False
+        self._board.repaint()
 
     def _look_again(self, seconds: float) -> None:
         if self._timer:
@@ -70,7 +78,9 @@ class Dashboard(App[None]):
         self._timer = self.set_timer(seconds, lambda: self.call_later(self._tick))
 
     async def run_action(self, action, default_namespace=None, namespaces=None):  # type: ignore[no-untyped-def]
-        """Whatever a key, a click or a command did shows at once."""
+        """Show at once whatever a key, a click or a command did. The first of them closes the guesses."""
+        if self.scene.guesses:
+            self.scene.shows_guesses = False
         handled = await super().run_action(action, default_namespace, namespaces)
         self._board.repaint()
         return handled
@@ -96,8 +106,8 @@ class Dashboard(App[None]):
         self.action_play("NOW" if self.feed.playing else "END")
 
     def action_play(self, until: str) -> None:
-        if until == "RESET" and self.feed.runs and not self.scene.run.may_reset:
-            self._tell("There will be no reset: this run has no shift detector.")
+        if reason := self.scene.why_never(Until[until].value):
+            self._tell(reason)
             return
         self.feed.play(Until[until], self.scene.viewport.cursor)
         if until != "NOW":
@@ -119,14 +129,21 @@ class Dashboard(App[None]):
     def action_home(self) -> None:
         self.action_point(0)
 
-    def action_jump(self, kind: str, direction: int) -> None:
-        if scene := self.scene.count and self.scene:
-            marks = scene.run.shifts(scene.count) if kind == "shift" else scene.run.resets(scene.count)
-            ahead = [batch for batch in marks[::direction] if (batch - scene.focus) * direction > 0]
-            if ahead:
-                self.action_point(ahead[0])
-            else:
-                self._tell(f"There is no {'later' if direction > 0 else 'earlier'} {kind}.")
+    def action_jump(self, mark: str, direction: int) -> None:
+        if not self.scene.count:
+            return
+        totals, focus = self.scene.run.totals, self.scene.focus
+        batch = totals.first_from(mark, focus + 1) if direction > 0 else totals.last_before(mark, focus)
+        if batch is not None and batch < self.scene.count:
+            self.action_point(batch)
+        else:
+            self._tell(self.scene.why_never(mark) or f"There is no {'later' if direction > 0 else 'earlier'} {mark}.")
+
+    def action_up_down(self, direction: int) -> None:
+        if self.scene.view == "run":
+            self.scene.scrolled += 3 * direction
+        else:
+            self.action_zoom(2.0**direction)
 
     def action_zoom(self, factor: float, about: int | None = None) -> None:
         self.scene.viewport.zoom(factor, self.scene.count, about)
@@ -151,10 +168,10 @@ class Dashboard(App[None]):
     def action_change_tau(self) -> None:
         if reason := self.feed.cannot_steer():
             self._tell(reason)
-        elif not self.scene.run.detects:
-            self._tell("No detector is on, so there is no threshold τ.")
+        elif not self.scene.run.detection.has_threshold:
+            self._tell("This run has no detector with a threshold τ.")
         else:
-            tau = float(self.scene.run.tau(self.scene.count))
+            tau = float(self.scene.run.detection.tau(self.scene.count))
             self.push_screen(TauPrompt(tau), lambda tau: None if tau is None else self._steer(tau))
 
     def _steer(self, tau: float | None) -> None:

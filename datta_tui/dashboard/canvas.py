@@ -1,5 +1,6 @@
 """A grid of cells to draw on. It clips everything, and takes text as text: never as markup."""
 
+import textwrap
 from collections.abc import Iterable
 from functools import lru_cache, partial
 from itertools import pairwise, repeat
@@ -14,7 +15,7 @@ from rich.style import Style
 from textual.geometry import Region
 from textual.strip import Strip
 
-from datta_tui.dashboard.history import Floats, Ints
+from datta_tui.dashboard.column import Floats, Ints
 from datta_tui.dashboard.look import SERIES_GLYPHS, SHADE_GLYPHS, Look
 from datta_tui.dashboard.plot import Dots
 from datta_tui.text import printable
@@ -24,6 +25,7 @@ BOLD, REVERSE = 1 << 24, 1 << 25
 _BRAILLE_BITS = np.array([[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]])
 _NO_COLOUR = 1 << 50
 _SPACE = ord(" ")
+_TINT = 0.2
 _segment = partial(tuple.__new__, Segment)  # a third of the cost of Segment(...), thousands of times a frame
 
 
@@ -45,6 +47,10 @@ def clipped(text: str, width: int) -> str:
     while text and cell_len(text) >= width:
         text = text[:-1]
     return text + "…" * (width > 0)
+
+
+def wrapped(text: str, width: int, indent: str = "") -> list[str]:
+    return textwrap.wrap(printable(text), max(width, len(indent) + 1), subsequent_indent=indent, break_on_hyphens=False)
 
 
 @lru_cache(maxsize=8192)
@@ -106,7 +112,7 @@ class Canvas:
     @property
     def dots_per_cell(self) -> tuple[int, int]:
         """Across and down."""
-        return (1, 1) if not self.look.colour else (2, 4) if self.look.braille else (1, 2)
+        return (1, 1) if self.look.glyph_lines else (2, 4) if self.look.braille else (1, 2)
 
     def dots(self, x: int, y: int, dots: Dots, colour: int, series: int) -> None:
         """Draw a line's dots. A cell has one colour, so it takes that of the last line through it."""
@@ -115,7 +121,8 @@ class Canvas:
         if down == 4:
             codes = np.sum([cells[:, row, :, side] * bit for (row, side), bit in np.ndenumerate(_BRAILLE_BITS)], 0)
             under = self.chars[y : y + len(cells), x : x + cells.shape[2]]
-            touched, codes = codes > 0, codes | np.where(under >> 8 == 0x28, under, 0x2800)
+            is_line = self.ink[y : y + len(cells), x : x + cells.shape[2]] != self.palette.faint
+            touched, codes = codes > 0, codes | np.where((under >> 8 == 0x28) & is_line, under, 0x2800)
         elif down == 2:
             touched = cells.any((1, 3))
             codes = np.array([*map(ord, " ▀▄█")])[cells[:, 0, :, 0] + 2 * cells[:, 1, :, 0]]
@@ -123,6 +130,27 @@ class Canvas:
             touched, codes = dots, np.full(dots.shape, ord(SERIES_GLYPHS[series % len(SERIES_GLYPHS)]))
         area = np.s_[y : y + touched.shape[0], x : x + touched.shape[1]]
         self.chars[area][touched], self.ink[area][touched] = codes[touched], colour
+
+    def specks(self, x: int, y: int, dots: Dots) -> None:
+        """Draw faint dots. A line that is drawn later replaces them in its cells."""
+        down = self.dots_per_cell[1]
+        if down == 4:
+            self.dots(x, y, dots, self.palette.faint, 0)
+            return
+        touched = dots.reshape(dots.shape[0] // down, down, dots.shape[1]).any(1)
+        area = np.s_[y : y + touched.shape[0], x : x + touched.shape[1]]
+        self.chars[area][touched], self.ink[area][touched] = ord("·"), self.palette.faint
+
+    def shade(self, x: int, y: int, cover: Floats, colour: int) -> None:
+        """Tint the background of each cell by how much of it is covered, from 0 to 1."""
+        area = np.s_[y : y + cover.shape[0], x : x + cover.shape[1]]
+        if not self.look.colour:
+            self.chars[area][(cover >= 0.5) & (self.chars[area] == _SPACE)] = ord("░")
+            return
+        share, paper = _TINT * np.rint(2 * cover) / 2, self.paper[area]
+        channels = ((paper >> s & 255) * (1 - share) + (colour >> s & 255) * share for s in (16, 8, 0))
+        red, green, blue = (channel.round().astype(np.int64) for channel in channels)
+        self.paper[area] = red << 16 | green << 8 | blue
 
     def heat(self, x: int, y: int, levels: Floats, ramp: Ints) -> None:
         """Draw values from 0 to 1, two rows to a cell. NaN is left blank."""
@@ -137,7 +165,9 @@ class Canvas:
         def halves(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
             return values[0 : 2 * rows : 2, :columns], values[1 : 2 * rows : 2, :columns]
 
-        if self.look.colour:
+        if self.look.colour and not self.look.unicode:  # ASCII has no half block
+            self.chars[area], self.paper[area] = _SPACE, np.where(np.greater(*halves(levels)), *halves(colours))
+        elif self.look.colour:
             upper, lower = halves(colours)
             self.chars[area] = np.where(upper == lower, _SPACE, ord("▀"))
             self.ink[area], self.paper[area] = upper, lower

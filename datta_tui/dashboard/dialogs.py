@@ -11,11 +11,14 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
 from datta_tui.dashboard.keys import KEYS
-from datta_tui.dashboard.look import RESET, SHIFT, STEER
+from datta_tui.dashboard.look import INTERVENTION, NOTE, RESET, SHIFT, STEER
 
 _MARKS = {
     SHIFT: "A true domain shift",
     RESET: "The method reset itself",
+    INTERVENTION: "The guard intervened",
+    "━": "The unadapted model answered",
+    NOTE: "A note, or a skipped batch",
     STEER: "You steered",
     "░": "Warm-up: no reset possible",
     "click": "Move the cursor; drag too",

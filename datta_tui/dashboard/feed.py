@@ -1,25 +1,21 @@
 """What the dashboard plays: runs that are being computed, or recorded ones."""
 
 from abc import ABC, abstractmethod
-from enum import Enum, auto
+from enum import Enum
 
 from datta_engine.spec.registry import short_name
 from datta_tui.dashboard.history import History
 
 
 class Until(Enum):
-    """When playing stops."""
+    """When playing stops. `SHIFT`, `RESET` and `INTERVENTION` stop after the next batch with that mark."""
 
-    NOW = auto()
-    BATCH = auto()
-    SHIFT = auto()
-    RESET = auto()
-    END = auto()
-
-    def after(self, shifted: bool, reset: bool) -> "Until":
-        """What is left to do after a batch that may have opened a new domain, or brought a reset."""
-        reached = self is Until.BATCH or (self is Until.SHIFT and shifted) or (self is Until.RESET and reset)
-        return Until.NOW if reached else self
+    NOW = "now"
+    BATCH = "batch"
+    SHIFT = "shift"
+    RESET = "reset"
+    INTERVENTION = "intervention"
+    END = "end"
 
 
 class Feed(ABC):
@@ -34,6 +30,8 @@ class Feed(ABC):
         self.until = Until.NOW if paused else Until.END
         self.loading: tuple[str, int, int | None] | None = None
         """What is being loaded, how much of it is done, and the total if known."""
+        self.waiting = ""
+        """What the engine says while a live source is silent."""
 
     @property
     @abstractmethod
@@ -51,11 +49,11 @@ class Feed(ABC):
 
     @abstractmethod
     def poll(self) -> bool:
-        """Catch up, and say whether there is anything new to show. Raises what stopped the engine."""
+        """Read what is new, and return whether there was any. Raise the error that stopped the engine, if one did."""
 
     @abstractmethod
     def play(self, until: Until, cursor: int | None = None) -> None:
-        """Go on until then. A recording that has reached its end goes back to the `cursor`."""
+        """Play until `until`. A recording that has reached its end plays again from the `cursor`."""
 
     @property
     def behind(self) -> bool:
@@ -63,7 +61,7 @@ class Feed(ABC):
         return any(run.reader.share_read < 1 for run in self.runs)
 
     def cannot_steer(self) -> str | None:
-        """Why `steer` may not be called now, if so."""
+        """Return why `steer` may not be called now, or None if it may."""
         return "A recording cannot be steered."
 
     def steer(self, tau: float | None) -> None:

@@ -10,6 +10,8 @@ class Key(NamedTuple):
     about: str
     footer: str = ""
     """Its word in the footer, if it has a place there."""
+    mark: str = ""
+    """The footer leaves the key out for a run that can have no such mark."""
 
 
 VIEWS = {
@@ -19,21 +21,25 @@ VIEWS = {
     "detector": "Shifts found and missed, and why",
     "stream": "True and predicted classes",
     "compare": "Errors by domain, run against run",
-    "run": "Settings, notes and the device",
+    "run": "Guesses, notes, settings, device",
+    "verdict": "Does adapting help? The estimate",
 }
 
 KEYS = {
     "Play": [
         Key("space", "space", "toggle", "Pause or resume", "pause"),
         Key("n", "n", "play('BATCH')", "Step one batch", "step"),
-        Key("d", "d", "play('SHIFT')", "Run to the next domain shift", "to shift"),
-        Key("r", "r", "play('RESET')", "Run to the next reset", "to reset"),
+        Key("d", "d", "play('SHIFT')", "Run to the next domain shift", "to shift", "shift"),
+        Key("r", "r", "play('RESET')", "Run to the next reset", "to reset", "reset"),
+        Key("i", "i", "play('INTERVENTION')", "Run to the next intervention", "to guard", "intervention"),
     ],
     "Inspect": [
         Key("left", "←", "move(-1)", "Cursor one batch back", "back"),
         Key("right", "→", "move(1)", "Cursor one batch on", "on"),
-        Key("plus,equals_sign,up", "+", "zoom(0.5)", "Zoom in", "zoom"),
-        Key("minus,down", "-", "zoom(2)", "Zoom out", "out"),
+        Key("plus,equals_sign", "+", "zoom(0.5)", "Zoom in", "zoom"),
+        Key("minus", "-", "zoom(2)", "Zoom out", "out"),
+        Key("up", "↑", "up_down(-1)", "Zoom in, or scroll Run"),
+        Key("down", "↓", "up_down(1)", "Zoom out, or scroll Run"),
         Key("0", "0", "fit", "Show the whole run", "all"),
         Key("f,end,escape", "f", "follow", "Follow the newest batch", "follow"),
         Key("shift+left", "⇧←", "leap(-1)", "Cursor a long way back"),
@@ -42,9 +48,13 @@ KEYS = {
         Key("comma,pageup", ",", "pan(-0.5)", "Pan back"),
         Key("full_stop,pagedown", ".", "pan(0.5)", "Pan on"),
         Key("left_square_bracket", "[", "jump('shift', -1)", "Previous domain shift"),
-        Key("right_square_bracket", "]", "jump('shift', 1)", "Next domain shift", "next shift"),
+        Key("right_square_bracket", "]", "jump('shift', 1)", "Next domain shift", "next shift", "shift"),
         Key("left_curly_bracket", "{", "jump('reset', -1)", "Previous reset"),
-        Key("right_curly_bracket", "}", "jump('reset', 1)", "Next reset", "next reset"),
+        Key("right_curly_bracket", "}", "jump('reset', 1)", "Next reset", "next reset", "reset"),
+        Key("left_parenthesis", "(", "jump('intervention', -1)", "Previous intervention"),
+        Key("right_parenthesis", ")", "jump('intervention', 1)", "Next intervention"),
+        Key("less_than_sign", "<", "jump('note', -1)", "Previous batch with a note"),
+        Key("greater_than_sign", ">", "jump('note', 1)", "Next batch with a note"),
     ],
     "Steer, while paused": [
         Key("x", "x", "force_reset", "Force a reset", "force reset"),

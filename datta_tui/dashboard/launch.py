@@ -8,25 +8,28 @@ from contextlib import suppress
 from multiprocessing import resource_tracker
 
 from datta_engine.run.session import Session
+from datta_engine.spec.registry import short_name
 from datta_engine.spec.settings import Settings
 from datta_tui.dashboard.app import Dashboard
 from datta_tui.dashboard.feed import Feed
 from datta_tui.dashboard.live import LiveFeed
 from datta_tui.dashboard.look import DARK, LIGHT, Look
 from datta_tui.dashboard.scene import Scene
-from datta_tui.dashboard.viewport import Viewport
-from datta_tui.exits import FAILED, INTERRUPTED, STOP_SIGNALS, exit_now, report
-
-LIVE_SPAN = 200
-"""Batches in view as a live run begins: a few domains of the demo, with single batches still visible."""
+from datta_tui.dashboard.terminal import shows_unicode, terminal_reserved
+from datta_tui.dashboard.viewport import LIVE_SPAN, Viewport
+from datta_tui.exits import FAILED, INTERRUPTED, STOP_SIGNALS, exit_now, report, say
 
 
-def _show(feed: Feed, viewport: Viewport, light: bool, braille: bool) -> int:
-    """Run the dashboard until it closes, and return the status of any error that closed it."""
-    look = Look(LIGHT if light else DARK, braille, colour=not os.environ.get("NO_COLOR"))
+def _look(light: bool, braille: bool) -> Look:
+    look = Look(LIGHT if light else DARK, braille, colour=not os.environ.get("NO_COLOR"), unicode=shows_unicode())
     if look.colour:
         os.environ.pop("NO_COLOR", None)  # empty means unset, but not to Textual
-    app = Dashboard(Scene(feed, look, viewport))
+    return look
+
+
+def _show(scene: Scene) -> Dashboard:
+    """Run the dashboard until it closes."""
+    app = Dashboard(scene)
 
     async def run() -> None:
         for number in STOP_SIGNALS if os.name == "posix" else ():
@@ -38,26 +41,33 @@ def _show(feed: Feed, viewport: Viewport, light: bool, braille: bool) -> int:
     gc.set_threshold(20_000)
     with suppress(KeyboardInterrupt):
         asyncio.run(run())
-    return report(app.error) if app.error else FAILED if app.return_code else 0
+    return app
+
+
+def _status(app: Dashboard, error: Exception | None) -> int:
+    return report(error) if error else FAILED if app.return_code else 0
 
 
 def watch(session: Session, rival: Settings | None, paused: bool, light: bool, braille: bool) -> int:
     from datta_tui.results import offer_resume, print_result
 
-    feed = LiveFeed(session, rival, paused)
+    feed, stopped = LiveFeed(session, rival, paused), False
+    scene = Scene(feed, _look(light, braille), Viewport(LIVE_SPAN), shows_guesses=True)
     if os.name == "posix":  # started later, it would inherit Textual's stand-in for stderr, and fail
         resource_tracker.ensure_running()
-    feed.start()
-    try:
-        status = _show(feed, Viewport(LIVE_SPAN), light, braille)
-    finally:
-        stopped = feed.stop(patience=0.2)
-    end = feed.sessions[0].tally.end
-    if not status:
+    with terminal_reserved():
+        feed.start()
+        try:
+            app = _show(scene)
+        finally:
+            with suppress(KeyboardInterrupt):
+                stopped = feed.stop(lambda: say("Finishing the batch, to write a checkpoint. Ctrl-C leaves at once."))
+    end = session.tally.end
+    if not (status := _status(app, app.error or feed.error)):
         status = 0 if end and end.status == "completed" else INTERRUPTED
         with suppress(OSError):  # the terminal may be gone
             for each in feed.sessions:
-                print_result(each)
+                print_result(each, heading=short_name(each.settings.method) if rival else "")
             sys.stdout.flush()
     offer_resume(session)
     if not stopped:
@@ -66,4 +76,9 @@ def watch(session: Session, rival: Settings | None, paused: bool, light: bool, b
 
 
 def replay(feed: Feed, light: bool, braille: bool) -> int:
-    return _show(feed, Viewport(), light, braille)
+    scene = Scene(feed, _look(light, braille))
+    if not feed.runs[0].planned and not feed.runs[0].tally.end:  # it may go on for days
+        scene.viewport.span = LIVE_SPAN
+    with terminal_reserved():
+        app = _show(scene)
+    return _status(app, app.error)

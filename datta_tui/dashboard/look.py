@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from textual.theme import Theme
 
-from datta_tui.dashboard.history import Ints
+from datta_tui.dashboard.column import Ints
 
 _SHADES = 12
 """Steps in a heat map. Few enough that neighbouring cells often share a style, which makes them cheap to draw."""
@@ -33,6 +33,9 @@ class Palette:
     def series(self) -> tuple[int, ...]:
         """A colour for each run, or each line of a chart."""
         return self.blue, self.orange, self.green, self.purple, self.text, self.red
+
+    def of_verdict(self, verdict: str | None) -> int:
+        return self.green if verdict == "helps" else self.red if verdict == "harms" else self.dim
 
     @cached_property
     def heat_ramp(self) -> Ints:
@@ -93,8 +96,9 @@ LIGHT = Palette(
 )
 
 SHIFT, RESET, STEER, RIGHT, WRONG = "┊", "▲", "◆", "✓", "✗"
-SERIES_GLYPHS = "•+xo*#"
-"""Tell lines apart under NO_COLOR."""
+INTERVENTION, NOTE = "▼", "!"
+SERIES_GLYPHS = "•+xo#%"
+"""They tell lines apart without colour, and draw them in ASCII."""
 SHADE_GLYPHS = " ░▒▓█"
 
 
@@ -103,10 +107,16 @@ class Look:
     palette: Palette = DARK
     braille: bool = True
     colour: bool = True
+    unicode: bool = True
 
-    def swatch(self, series: int) -> str:
-        """How a legend shows a line."""
-        return "━" if self.colour else SERIES_GLYPHS[series % len(SERIES_GLYPHS)]
+    @property
+    def glyph_lines(self) -> bool:
+        """Whether each line of a chart is drawn with a glyph of its own, one to a cell."""
+        return not (self.colour and self.unicode)
+
+    def swatch(self, series: int, dashed: bool = False) -> str:
+        """Return how a legend shows a line."""
+        return SERIES_GLYPHS[series % len(SERIES_GLYPHS)] if self.glyph_lines else "┅" if dashed else "━"
 
     def series_colour(self, series: int) -> int:
         return self.palette.series[series % len(self.palette.series)]

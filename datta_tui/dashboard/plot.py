@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from datta_tui.dashboard.history import Floats, Ints
+from datta_tui.dashboard.column import Floats, Ints
 
 Dots = NDArray[np.bool_]
 
@@ -44,6 +44,10 @@ class Columns:
         columns = np.searchsorted(self.stop, wanted[wanted >= self.left], "right")
         return columns[columns < len(self.first)]
 
+    def new_in(self, totals: Ints) -> NDArray[np.bool_]:
+        """Return whether a running total grows in each column. A batch that covers many counts in its first."""
+        return (totals[self.stop] > totals[self.first]) & (np.diff(self.first, prepend=-1) > 0)
+
     def middle_of(self, batch: int) -> int | None:
         covering = np.flatnonzero((self.first <= batch) & (batch < self.stop))
         return int(covering[len(covering) // 2]) if len(covering) else None
@@ -74,19 +78,38 @@ def value_range(*series: Floats) -> tuple[float, float]:
     return low - margin, high + margin
 
 
+def span_dots(low: Floats, high: Floats, scale: tuple[float, float], height: int, width: int) -> Dots:
+    """Return the dots from `low` to `high` in each column. Row 0 is the top."""
+    return _between(_rows(high, scale, height), _rows(low, scale, height), height, width)
+
+
 def line_dots(low: Floats, high: Floats, scale: tuple[float, float], height: int, width: int) -> Dots:
-    """The dots of a line that spans `low` to `high` in each column and joins its neighbours. Row 0 is the top."""
-    bottom, top = scale
-
-    def rows(values: Floats) -> Floats:
-        return np.clip(np.rint((top - values) / (top - bottom) * (height - 1)), 0, max(height - 1, 0))
-
-    upper, lower = rows(high), rows(low)
-    known = ~np.isnan(upper)
+    """Return the dots of `span_dots`, and those that join each column to the one before it."""
+    upper, lower = _rows(high, scale, height), _rows(low, scale, height)
+    unknown = np.isnan(upper)
     upper[1:], lower[1:] = np.fmin(upper[1:], lower[:-1] + 1), np.fmax(lower[1:], upper[:-1] - 1)
-    row = np.arange(height)[:, None]
-    dots = np.zeros((height, width), bool)
-    dots[:, : len(known)] = known & (upper <= row) & (row <= lower)
+    upper[unknown] = np.nan
+    return _between(upper, lower, height, width)
+
+
+def take_turns(lines: list[Dots], across: int, down: int) -> list[Dots]:
+    """Where lines share a cell, keep one of them, and another in the next cell. A cell has only one colour."""
+    dots = np.array(lines)
+    count, height, width = dots.shape
+    present = dots.reshape(count, height // down, down, width // across, across).any((2, 4))
+    turn = np.arange(width // across) % np.maximum(present.sum(0), 1)
+    kept = present & (present.cumsum(0) - 1 == turn)
+    return list(dots & kept.repeat(down, 1).repeat(across, 2))
+
+
+def _rows(values: Floats, scale: tuple[float, float], height: int) -> Floats:
+    bottom, top = scale
+    return np.clip(np.rint((top - values) / (top - bottom) * (height - 1)), 0, max(height - 1, 0))
+
+
+def _between(upper: Floats, lower: Floats, height: int, width: int) -> Dots:
+    row, dots = np.arange(height)[:, None], np.zeros((height, width), bool)
+    dots[:, : len(upper)] = (upper <= row) & (row <= lower)
     return dots
 
 
@@ -102,5 +125,6 @@ def class_shares(classes: Ints, seen: Ints, batches: Ints, count: int, groups: i
     images = np.repeat(starts - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())
     column = np.repeat(np.arange(columns), sizes.reshape(columns, -1).sum(1)) if columns else images
     group = classes[images].astype(np.int64) * groups // count
-    table = np.bincount(group * columns + column, minlength=groups * columns).reshape(groups, columns)
+    cells = groups * columns  # an image without a label lies beyond them
+    table = np.bincount(group * columns + column, minlength=cells)[:cells].reshape(groups, columns)
     return table / np.maximum(table.sum(0), 1)

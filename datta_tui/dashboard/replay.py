@@ -1,4 +1,4 @@
-"""Plays recorded runs. It opens on all there is, and follows a record that is still growing."""
+"""Plays recorded runs. It opens at their end, and follows a record that is still growing."""
 
 import os
 import time
@@ -81,8 +81,10 @@ class ReplayFeed(Feed):
             self._clock += due / _BATCHES_PER_SECOND
             self._head = head + due
         else:
-            marks = {Until.BATCH: range(len(run)), Until.SHIFT: run.shifts(len(run)), Until.RESET: run.tally.resets}
-            stop = next((batch for batch in marks[self.until] if batch >= head), None)
+            if head >= len(run):
+                stop = None
+            else:
+                stop = head if self.until is Until.BATCH else run.totals.first_from(self.until.value, head)
             self._head = len(run) if stop is None else stop + 1
             if stop is not None:
                 self.until = Until.NOW

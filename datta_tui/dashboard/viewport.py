@@ -4,8 +4,8 @@ import sys
 from dataclasses import dataclass
 
 NARROWEST = 10
-OPENING = 40
-"""The span until there are more batches than that."""
+LIVE_SPAN = 200
+"""Batches in view while a run goes on: a few domains of the demo, with single batches still visible."""
 
 
 @dataclass
@@ -18,8 +18,8 @@ class Viewport:
     """The batch under inspection. None follows the newest."""
 
     def window(self, count: int) -> tuple[int, int]:
-        """The first batch shown and the one after the last, when there are `count`. It may reach past them."""
-        span = min(self.span or sys.maxsize, max(count, OPENING))
+        """Return the first batch shown and the one after the last, when there are `count`. A few fill the width."""
+        span = min(self.span or sys.maxsize, max(count, 1))
         last_left = max(count - span, 0)
         left = last_left if self.left is None else min(max(self.left, 0), last_left)
         return left, left + span
@@ -44,7 +44,7 @@ class Viewport:
         """Multiply the span, keeping the batch `about`, or else the focus, in its place."""
         left, right = self.window(count)
         span = max(round((right - left) * factor), NARROWEST)
-        if span >= max(count, OPENING):
+        if span >= count:
             self.span = None
             return
         if about is not None or self.left is not None:

@@ -1,71 +1,163 @@
 """Which panels each view has, and how they share the screen."""
 
+from collections.abc import Callable
+
 from datta_tui.dashboard.layout import Slot, Split, columns, rows
 from datta_tui.dashboard.panels.about import About
-from datta_tui.dashboard.panels.bars import KeyBar, StatusBar, ViewBar, WarningBar
-from datta_tui.dashboard.panels.charts import (
-    AccuracyChart,
-    ConfidenceChart,
+from datta_tui.dashboard.panels.accuracy import AccuracyChart, LeadChart
+from datta_tui.dashboard.panels.bars import KeyBar, ViewBar, WarningBar
+from datta_tui.dashboard.panels.base import Message, Panel
+from datta_tui.dashboard.panels.classes import (
+    ClassHistogram,
+    ClassStream,
     DistinctChart,
-    LeadChart,
-    LossChart,
-    OwnChart,
-    RatioChart,
+    MostPredicted,
+    PredictedStream,
 )
-from datta_tui.dashboard.panels.classes import ClassHistogram, ClassStream, MostPredicted, PredictedStream
-from datta_tui.dashboard.panels.detector import DetectorScore
+from datta_tui.dashboard.panels.declared import ClassCounts, StateStrip
+from datta_tui.dashboard.panels.detector import DetectorScore, ResetList
 from datta_tui.dashboard.panels.domains import DomainTable
-from datta_tui.dashboard.panels.inspector import BatchFacts, Confusions, Pictures
+from datta_tui.dashboard.panels.guesses import GuessCard
+from datta_tui.dashboard.panels.inspector import BatchFacts, Confusions
 from datta_tui.dashboard.panels.layers import LayerMap
+from datta_tui.dashboard.panels.parts import PartTable
+from datta_tui.dashboard.panels.pictures import CurrentFrame, Pictures
+from datta_tui.dashboard.panels.signals import ConfidenceChart, LagChart, LossChart, OwnChart, RatioChart
+from datta_tui.dashboard.panels.status import StatusBar
 from datta_tui.dashboard.panels.timeline import TimeAxis
+from datta_tui.dashboard.panels.verdict import EstimateChart, OneModelChart, VerdictBar
 from datta_tui.dashboard.scene import Scene
 
 
 def screen(scene: Scene, width: int, height: int) -> Split:
     warning = WarningBar(scene)
+    guesses = GuessCard(scene, width, height // 3) if scene.guesses else None
+    views = _Views(scene, width, height - (guesses.lines if guesses else 0))
+    view: Callable[[], Split] = getattr(views, scene.view)
     return rows(
         Slot(StatusBar(scene), 2),
         Slot(ViewBar(scene), 1),
         Slot(warning, 1) if warning.message else None,
-        _view(scene, width, height),
+        view() if scene.feed.runs else rows(),
+        Slot(guesses, guesses.lines) if guesses else None,
         Slot(KeyBar(scene), 1),
     )
 
 
-def _view(s: Scene, width: int, height: int) -> Split:
-    wide, tall, vast = width >= 120, height >= 40, height >= 54
-    side, gap = (46, 2) if wide else (28, 1)
-    axis = Slot(TimeAxis(s), 2)
-    quality = AccuracyChart(s) if s.labelled else ConfidenceChart(s)
-    own = [OwnChart(s, *signal) for signal in s.run.own.items()] if s.count else []
-    loss = own[0] if own else LossChart(s)
-    spare = own[1] if own[1:] else ConfidenceChart(s) if s.labelled else None
-    detector = RatioChart(s) if not s.count or s.run.robust or "ratio" in s.run.present else spare
-    streams = [ClassStream(s), PredictedStream(s)][not s.labelled :]
-    match s.view:
-        case "overview":
-            layers = LayerMap(s) if tall and s.feed.runs and s.run.layers else None
-            charts = rows(quality, loss, detector, layers, Slot(streams[0], 6), axis)
-            domains = Slot(DomainTable(s), min(18, height - 23) if tall else None)
-            histogram = Slot(ClassHistogram(s), None if tall else 7)
-            facts = rows(domains, Slot(BatchFacts(s), 9) if tall else None, histogram)
-            return rows(columns(charts, Slot(facts, side), gap=gap), Slot(Pictures(s), 11) if vast else None)
-        case "batch":
-            context = rows(quality, loss if vast else None, axis) if tall else None
-            classes = [Confusions(s), ClassHistogram(s) if wide else None] if s.labelled else [ClassHistogram(s)]
-            facts = columns(BatchFacts(s), *classes)
-            return rows(context, Slot(facts, 12 if tall else None), Slot(Pictures(s), 15 if vast else 11))
-        case "layers" if own:
-            return rows(*own[: max((height - 6) // 4, 1)], axis)
-        case "layers":
-            return rows(LossChart(s), Slot(LayerMap(s), share=3), axis)
-        case "detector":
-            return rows(loss, detector, axis, Slot(DetectorScore(s), min(height // 3, 17)))
-        case "stream":
-            maps = [Slot(panel, max(3 * (height - 6) // (4 * len(streams)), 0)) for panel in streams]
-            charts = rows(*maps, DistinctChart(s), axis)
-            return columns(charts, Slot(rows(MostPredicted(s), ClassHistogram(s) if tall else None), side), gap=gap)
-        case "compare":
-            table = Slot(DomainTable(s), max(2 * width // 5, min(42, width)))
-            return columns(rows(quality, LeadChart(s) if s.labelled else None, axis), table, gap=gap)
-    return rows(About(s))
+class _Views:
+    """Has one method for each name in `keys.VIEWS`."""
+
+    def __init__(self, scene: Scene, width: int, height: int) -> None:
+        self.scene, self.width, self.height = scene, width, height
+        self.wide, self.tall, self.vast = width >= 120, height >= 40, height >= 54
+        self.side, self.gap = (46, 2) if self.wide else (28, 1)
+        self.axis = Slot(TimeAxis(scene), 2)
+        signals = scene.run.signals if scene.feed.runs else None
+        self.states = [Slot(StateStrip(scene, state), 2) for state in signals.states[:2]] if signals else []
+        self.by_class = [ClassCounts(scene, signal) for signal in signals.by_class] if signals else []
+
+    def overview(self) -> Split:
+        scene, run, tall = self.scene, self.scene.run, self.tall
+        loss, second = self._signals()
+        if run.estimating:
+            true = AccuracyChart(scene) if run.labelled and (tall or len(scene.feed.runs) > 1) else None
+            quality: list[Slot | Panel | None] = [Slot(EstimateChart(scene), share=2 if tall else 1), true]
+        else:
+            quality = [self._quality()]
+        # A short screen has room for two readable charts and the classes, or for the verdict and two charts.
+        classes = Slot(self._streams()[0], 6) if self.height >= (32 if run.estimating or self.states else 20) else None
+        lag = LagChart(scene) if tall and "lag" in run.signals.present else None
+        layers = LayerMap(scene) if tall and run.layers and (self.vast or not (lag or run.estimating)) else None
+        signals = [loss, second]
+        if not tall and (self.height < 30 or run.estimating):
+            signals = [second if run.detection.robust else loss]
+        charts = rows(*quality, *self.states, *signals, lag, layers, classes, self.axis)
+        pictures = Slot(Pictures(scene), 11) if self.vast and run.config.get("thumbnails") else None
+        return rows(self._verdict_bar(), columns(charts, Slot(self._facts(), self.side), gap=self.gap), pictures)
+
+    def _facts(self) -> Split:
+        scene, run, tall = self.scene, self.scene.run, self.tall
+        batch = Slot(BatchFacts(scene), 10) if tall else None
+        if run.has_frames:
+            lines = 3 if not run.config.get("thumbnails") else 14 if self.height >= 34 else self.height // 2 - 2
+            counts = Slot(self.by_class[0], 7) if self.by_class and tall else None
+            return rows(Slot(CurrentFrame(scene), max(lines, 2)), self._table(), counts, batch)
+        table = Slot(self._table(), min(18, self.height - 24) if tall else None)
+        return rows(table, batch, Slot([*self.by_class, ClassHistogram(scene)][0], None if tall else 7))
+
+    def batch(self) -> Split:
+        scene, loss = self.scene, self._signals()[0]
+        context = rows(self._quality(), loss if self.vast else None, self.axis) if self.tall else None
+        labelled = bool(scene.count and scene.run.totals.at("scored", scene.focus))
+        histogram = ClassHistogram(scene) if self.wide or not labelled else None
+        facts = columns(BatchFacts(scene), Confusions(scene) if labelled else None, histogram)
+        pictures = 2 if not scene.run.config.get("thumbnails") else 15 if self.vast else 11
+        return rows(context, Slot(facts, 12 if self.tall else None), Slot(Pictures(scene), pictures))
+
+    def layers(self) -> Split:
+        scene = self.scene
+        own = [OwnChart(scene, signal) for signal in scene.run.signals.own]
+        room = max((self.height - 6 - 2 * len(self.states)) // 4, 1)
+        charts: list[Slot | Panel] = [*own[:room]] or [LossChart(scene)]
+        if scene.run.layers:
+            charts = [LossChart(scene), *own[: room // 2 * self.tall], Slot(LayerMap(scene), share=2)]
+        side = Slot(rows(*self.by_class), self.side) if self.by_class else None
+        return columns(rows(*self.states, *charts, self.axis), side, gap=self.gap)
+
+    def detector(self) -> Split:
+        score = DetectorScore(self.scene) if self.scene.run.boundaries_known else ResetList(self.scene)
+        return rows(*self._signals(), self.axis, Slot(score, min(self.height // 3 - 1, 17)))
+
+    def stream(self) -> Split:
+        scene, streams = self.scene, self._streams()
+        maps = [Slot(panel, max(3 * (self.height - 6) // (4 * len(streams)), 0)) for panel in streams]
+        bars = rows(MostPredicted(scene), ClassHistogram(scene) if self.tall else None)
+        return columns(rows(*maps, DistinctChart(scene), self.axis), Slot(bars, self.side), gap=self.gap)
+
+    def compare(self) -> Split:
+        scene = self.scene
+        table = DomainTable(scene) if scene.labelled else PartTable(scene)
+        charts = rows(self._quality(), LeadChart(scene) if scene.labelled else None, self.axis)
+        return columns(charts, Slot(table, max(2 * self.width // 5, min(42, self.width))), gap=self.gap)
+
+    def run(self) -> Split:
+        return rows(About(self.scene))
+
+    def verdict(self) -> Split:
+        scene = self.scene
+        if not scene.run.estimating:
+            return rows(Message(scene, "Verdict", "This run has no estimate. Start a run with --estimate to get one."))
+        models = [OneModelChart(scene, unadapted) for unadapted in (False, True)]
+        charts = rows(*models if scene.labelled else [EstimateChart(scene)], self.axis)
+        if self.wide:
+            return rows(self._verdict_bar(), columns(charts, Slot(PartTable(scene), 58), gap=self.gap))
+        return rows(self._verdict_bar(), charts, Slot(PartTable(scene), self.height // 4))
+
+    def _verdict_bar(self) -> Slot | None:
+        run = self.scene.run
+        return Slot(VerdictBar(self.scene), 2 + run.guards + self.tall) if run.estimating else None
+
+    def _quality(self) -> Panel:
+        """Return the best chart that this run has of how right it is."""
+        scene = self.scene
+        return (AccuracyChart if scene.labelled else EstimateChart if scene.run.estimating else ConfidenceChart)(scene)
+
+    def _signals(self) -> tuple[Panel, Panel | None]:
+        """Return the two most telling charts of the method and its detector."""
+        scene, run = self.scene, self.scene.run
+        charts: list[Panel] = [] if run.layers else [OwnChart(scene, signal) for signal in run.signals.own[:2]]
+        if run.layers or (not charts and not scene.count):
+            charts = [LossChart(scene)]
+        if run.labelled or run.estimating:
+            charts.append(ConfidenceChart(scene))
+        charts = charts or [DistinctChart(scene)]
+        if run.detection.robust or run.layers:
+            return charts[0], RatioChart(scene)
+        return charts[0], charts[1] if charts[1:] else None
+
+    def _streams(self) -> list[Panel]:
+        return [ClassStream(self.scene), PredictedStream(self.scene)][not self.scene.labelled :]
+
+    def _table(self) -> Panel:
+        run = self.scene.run
+        return DomainTable(self.scene) if run.labelled and run.boundaries_known else PartTable(self.scene)

@@ -17,7 +17,7 @@ from datta_engine.run.session import Session
 from datta_engine.spec.config import resolve
 from datta_tui.dashboard.history import History
 from datta_tui.dashboard.look import DARK
-from datta_tui.dashboard.panels.detector import verdict
+from datta_tui.dashboard.panels.detector import decision
 from helpers import SHORT, batches, cifar_folder, cli, model_file, read_json, refusal, run
 from kill_and_resume import survives
 from terminal import Terminal
@@ -171,4 +171,4 @@ def test_a_loss_that_is_not_finite_is_skipped_recorded_and_shown():
     ]
     history = History(Path("r"))
     history.poll()
-    assert verdict(history, 1, DARK)[0].text == "skipped: "
+    assert decision(history, 1, DARK)[0].text == "skipped: "

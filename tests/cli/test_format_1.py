@@ -24,7 +24,7 @@ def test_replay_opens_a_run_whole():
     run = feed.runs[0]
     assert (feed.state, [len(each) for each in feed.runs]) == ("completed", [6, 5])
     assert run.tally.summary().items() >= read_json("finished/summary.json").items()
-    assert run["da_loss"].tolist() == losses("finished")
+    assert run.signals["da_loss"].tolist() == losses("finished")
     assert run.thumbnails(5).startswith(b"\xff\xd8")
 
 

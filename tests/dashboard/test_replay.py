@@ -25,7 +25,7 @@ async def test_the_inspector_shows_the_batch_at_the_cursor():
             right = sum(a == b for a, b in zip(event["labels"], event["predictions"], strict=True))
             assert f"Batch {index}  {event['domain']}" in text
             assert f"{right} of 40" in text
-            assert f"DA loss    {event['da_loss']:.2f}" in text
+            assert re.search(f"DA loss +{event['da_loss']:.2f}", text)
             assert f"✓ class {event['labels'][-1]}" in text or f"✗ class {event['labels'][-1]} →" in text
 
 
@@ -116,7 +116,7 @@ async def test_a_collapse_shows_among_many_classes(classes):
 async def test_a_method_shows_its_own_signals():
     run(domains="fog", samples=120, method=own_method(), out="a")
     share = batches("a")[-1]["signals"]["confident_share"]
-    async with opened(ReplayFeed([Path("a")])) as driver:
+    async with opened(ReplayFeed([Path("a")]), (80, 30)) as driver:
         for view in "13":
             assert re.search(rf"(?s)Loss .*Confident share  . {share:.3f}", await driver.press(view))
         assert f"confident share {share:.3f}" in await driver.press("2")
@@ -138,7 +138,7 @@ async def test_unlabelled_runs_show_no_accuracy():
         )
     async with opened(ReplayFeed([Path("datta"), Path("source")]), (200, 60)) as driver:
         assert await driver.sees("Confidence", "DA loss", "Predicted classes", "camera 1")
-        for view in "123456":
+        for view in "1234568":
             text = (await driver.press(view)).replace("no accuracy is reported", "")
             assert not re.search(r"(?i)accuracy|error|true|✓ class", text)
 
@@ -160,8 +160,8 @@ async def test_every_view_survives_every_size(options):
     async with opened(feed(**options)) as driver:
         await driver.press("left")
         for width, height in (1, 1), (2, 3), (19, 7), (31, 12), (45, 9), (3, 70), (250, 5), (121, 41), (80, 24):
-            await driver.pilot.resize_terminal(width, height)
-            for view in "1234567":
+            await driver.resize(width, height)
+            for view in "12345678":
                 assert len((await driver.press(view)).split("\n")) == height
         assert "completed" in driver.text
 

@@ -1,6 +1,7 @@
 """Someone else's record is only ever shown: nothing in it is run, taken for markup, or fatal."""
 
 import json
+import os
 import subprocess
 import sys
 from contextlib import suppress
@@ -8,18 +9,14 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from driver import in_loop, opened
+from driver import in_loop, opened, painted
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from textual.geometry import Region
 
 from datta_engine.core.errors import InputError
-from datta_tui.dashboard.canvas import Canvas
 from datta_tui.dashboard.keys import VIEWS
-from datta_tui.dashboard.layout import place
 from datta_tui.dashboard.replay import ReplayFeed
 from datta_tui.dashboard.scene import Scene
-from datta_tui.dashboard.views import screen
 from datta_tui.text import printable
 from helpers import read_json, refusal
 from synthetic_run import write_run
@@ -49,7 +46,7 @@ from driver import opened
 
 async def visit():
     async with opened(ReplayFeed([Path("a")])) as driver:
-        print(await driver.press("1 2 3 4 5 6 n d r x t o 7"))
+        print(await driver.press("1 2 3 4 5 6 8 n d r i x t o 7"))
 
 asyncio.run(visit())
 print(app(["replay", "a"], standalone_mode=False), "torch" in sys.modules)
@@ -63,7 +60,7 @@ def test_replay_runs_nothing_that_a_record_names(monkeypatch):
     record, model, method = load(run), f"{run / 'net.py'}:build", f"{run / 'method.py'}:Theirs"
     record[0] |= {"model": model, "weights": model, "method": method, "checkpoint": str(run / "net.py")}
     save(run, record)
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
     done = subprocess.run([sys.executable, "-c", _VISIT], capture_output=True, encoding="utf-8", check=True)
     assert "Theirs on demo" in done.stdout
     assert done.stdout.split()[-2:] == ["2", "False"]  # the command stops at the lack of a terminal
@@ -84,7 +81,8 @@ async def test_every_name_stays_text_on_the_screen_and_in_a_saved_picture():
     for domain in start["domains"]:
         domain["name"] = odd("domain")
     for batch in batches:
-        batch |= {"domain": odd("domain"), "signals": {odd("signal"): 1}, "da_loss": None}
+        batch |= {"domain": odd("domain"), "signals": {odd("signal"): 1}, "notes": [odd("note")]}
+    start["guesses"] = {odd("guess"): {"value": "1", "reason": "2", "flag": "3"}}
     save(run, [config, pace, start, *batches, end | {"status": "failed", "message": odd("message")}])
     async with opened(ReplayFeed([run, small_run("b")]), (200, 40)) as driver:
         shown = "".join([await driver.press(view) for view in "1267"])
@@ -93,6 +91,7 @@ async def test_every_name_stays_text_on_the_screen_and_in_a_saved_picture():
     pictured = "".join(picture.itertext())
     for name in "method", "weights", "dataset", "package", "class", "notice", "device", "domain", "signal", "message":
         assert f"[/]?]0;<b>&??{name}" in shown
+    assert all(f"[/]?]0;<b>&??{name}" in shown for name in ("note", "guess"))
     assert all(text in pictured for text in ("[/]?]0;<b>&??method", "[red]a"))
     assert not {*"\x1b\x9b\u202e"} & {*shown, *pictured}
     assert not picture.findall(".//{*}b")
@@ -124,9 +123,12 @@ _ANY = [None, {}, [[]], "x", "\ud800", float("nan"), float("inf")]
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_an_edited_record_opens_in_every_view_or_is_refused():
-    run, other = small_run(), small_run("b", method="tent")
+    run, other = small_run(guard=True), small_run("b", method="tent")
     config, *events = load(run)
-    shown = ("method", "continual", "tau", "short_window", "order", "delta", "domains", "versions", "fingerprint")
+    shown = ("method", "continual", "tau", "short_window", "order", "delta", "domains", "versions", "guard")
+    shown += ("fingerprint", "thumbnails", "dataset")
+    events[2] |= {"ids": ["a", 1, 2, 3], "times": [0.1] * 4, "probabilities": [0.5] * 4, "lag": 0.1, "notes": ["x"]}
+    events[3] |= {"dropped": 1, "intervention": "reset", "gap": True, "skipped": True}
     events[-1] = {"type": "steer", "index": 2, "action": "tau", "tau": 1.5}
     whole = json.dumps([{"format": 1} | {key: config[key] for key in shown}, *events])
 
@@ -147,10 +149,8 @@ def test_an_edited_record_opens_in_every_view_or_is_refused():
         save(run, record)
         with suppress(InputError):
             scene = Scene(ReplayFeed(data.draw(st.sampled_from([[run], [run, other], [other, run]]))))
-            for scene.view in VIEWS:
-                canvas = Canvas.blank(120, 54, scene.look)
-                for panel, area in place(screen(scene, 120, 54), Region(0, 0, 120, 54)):
-                    panel.show(canvas.part(area))
+            for view in VIEWS:
+                painted(scene, view, 120, 54)
 
     check()
 

@@ -23,7 +23,7 @@ async def watching(against=None, **flags):
             await driver.sees("paused", " 0/15")
             yield driver
     finally:
-        assert feed.stop(30)
+        assert feed.stop()
 
 
 @in_loop
@@ -75,7 +75,7 @@ async def test_steering_is_recorded_and_shown():
         await driver.sees("steered")
         assert "must be a number" in await driver.press("t - enter")
         await driver.press("backspace 9 9 enter")
-        await driver.press("space")
+        await driver.press("space 4")
         await driver.sees("completed", "τ 99")
         await driver.press("x")
         await driver.sees("The run has ended.")

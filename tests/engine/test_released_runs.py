@@ -95,8 +95,9 @@ def test_the_comparison_notices_a_dropped_piece_of_state(case, kind, name, monke
 def test_a_plugins_signals_keep_their_meaning_under_the_names_of_dattas():
     run = ReplayFeed([Path("clashing")]).runs[0]
     assert (len(run), run.tally.skipped) == (20, 0)
-    assert run.own["Warmup"].tolist() == [0.5] * 20
-    assert {"Da loss", "Spread"} < run.own.keys()
+    own = dict(run.signals.own)
+    assert own["Warmup"].tolist() == [0.5] * 20
+    assert {"Da loss", "Spread"} < own.keys()
 
 
 def test_every_preset_resolves_as_it_did():

@@ -1,66 +1,19 @@
-"""The lines above and below the views: status, view names, warnings and keys."""
+"""The one-line bars above and below the views: view names, warnings and keys."""
 
 from functools import cached_property
 
 from datta_tui.dashboard.canvas import BOLD, REVERSE, Canvas, Span, clipped, width_of
-from datta_tui.dashboard.history import History
-from datta_tui.dashboard.keys import ALL_KEYS, VIEWS
-from datta_tui.dashboard.look import STEER
+from datta_tui.dashboard.keys import ALL_KEYS, VIEWS, Key
+from datta_tui.dashboard.look import NOTE
+from datta_tui.dashboard.notes import notes_of
 from datta_tui.dashboard.panels.base import Gesture, Panel
-from datta_tui.text import duration, headline, rate
 
-
-def device_facts(run: History) -> list[str]:
-    """The throughput, the device and its load, most telling first."""
-    tally, facts = run.tally, []
-    if tally.images_per_second:
-        facts.append(rate(tally.images_per_second))
-    if tally.start:
-        facts.append(tally.start.device_name.removeprefix("NVIDIA "))
-    if tally.pace and tally.pace.gpu_percent is not None:
-        facts.append(f"GPU {tally.pace.gpu_percent}% {(tally.pace.gpu_bytes or 0) / 2**30:.1f} GiB")
-    if tally.waiting_share is not None:
-        facts.append(f"data wait {tally.waiting_share:.0%}")
-    return facts
+_NOTE_BATCHES = 100
+"""A batch's note stays in the warning bar for this many batches."""
 
 
 class Bar(Panel):
     needs_batches = False
-
-
-class StatusBar(Bar):
-    def paint(self, canvas: Canvas) -> None:
-        feed, palette = self.scene.feed, canvas.palette
-        canvas.paper[:] = palette.surface
-        colours = {"running": palette.green, "playing": palette.green, "following": palette.green}
-        colours |= {"completed": palette.blue, "failed": palette.red}
-        x = canvas.write(0, 0, f" {feed.state} ", colours.get(feed.state, palette.orange) | BOLD | REVERSE) + 1
-        if feed.runs:
-            if self.scene.run.tally.steers:
-                x = canvas.write(x, 0, f"{STEER} steered ", palette.purple | BOLD)
-            x = canvas.write(x, 0, headline(self.scene.run.config), palette.text | BOLD)
-            canvas.write_fitting(x + 2, 0, [[Span(str(self.scene.run.config.get("weights") or ""), palette.dim)]])
-        if feed.loading:
-            task, done, total = feed.loading
-            amount = f" {done}/{total}" if total else f" {done}" if done else "…"
-            self._progress(canvas, done / total if total else 0, [f"{clipped(task, canvas.width - 30)}{amount}"])
-        elif feed.runs and (start := self.scene.run.tally.start):
-            run, count = self.scene.run, self.scene.count
-            facts = [f"{count}/{max(sum(domain.batches for domain in start.domains), count)}"]
-            if not run.tally.end and run.tally.seconds_left is not None:
-                facts.append(f"ETA {duration(sum(other.tally.seconds_left or 0 for other in self._computed()))}")
-            self._progress(canvas, run.seen[count] / max(run.tally.planned_images, 1), facts + device_facts(run))
-
-    def _computed(self) -> list[History]:
-        """The runs whose remaining time adds up to the wait."""
-        return self.scene.feed.runs if self.scene.feed.shares_device else [self.scene.run]
-
-    def _progress(self, canvas: Canvas, share: float, facts: list[str]) -> None:
-        length = max(canvas.width // 5 if canvas.width >= 120 else canvas.width // 10, 0)
-        done = round(length * share)
-        canvas.write(1, 1, "━" * done, canvas.palette.blue)
-        canvas.write(1 + done, 1, "─" * (length - done), canvas.palette.faint)
-        canvas.write_fitting(length + 2, 1, ([Span(fact)] for fact in facts))
 
 
 class WarningBar(Bar):
@@ -68,13 +21,21 @@ class WarningBar(Bar):
 
     @cached_property
     def message(self) -> str:
-        tally = self.scene.run.tally if self.scene.feed.runs else None
+        feed = self.scene.feed
+        tally = self.scene.run.tally if feed.runs else None
         failure = [f"The run failed. {tally.end.message}"] if tally and tally.end and tally.end.message else []
-        notices = [*self.scene.feed.notices, *(tally.start.notices if tally and tally.start else [])]
-        return " ".join([*failure, *self.scene.warnings(), *notices])
+        notices = [*feed.notices, *(tally.start.notices if tally and tally.start else [])]
+        return " ".join(filter(None, [*failure, feed.waiting, self._batch_note(), *self.scene.warnings(), *notices]))
+
+    def _batch_note(self) -> str:
+        scene = self.scene
+        batch = scene.run.totals.last_before("note", scene.focus + 1) if scene.count else None
+        if batch is None or scene.focus - batch > _NOTE_BATCHES or not (event := scene.run.event(batch)):
+            return ""
+        return " ".join([f"Batch {batch}:", *notes_of(event)])
 
     def paint(self, canvas: Canvas) -> None:
-        message, more = f"! {self.message}", " (7 for all)"
+        message, more = f"{NOTE} {self.message}", "" if self.scene.feed.waiting else " (7 for all)"
         if len(message) > canvas.width:
             message = clipped(message, canvas.width - len(more)) + more
         canvas.write(0, 0, message, canvas.palette.orange)
@@ -100,10 +61,11 @@ class Buttons(Bar):
 
 class ViewBar(Buttons):
     def paint(self, canvas: Canvas) -> None:
-        palette, buttons = canvas.palette, []
+        palette, buttons, current = canvas.palette, [], [*VIEWS].index(self.scene.view)
         for number, view in enumerate(VIEWS, 1):
             chosen = palette.blue | BOLD | REVERSE if view == self.scene.view else None
-            spans = [Span(f" {number} ", chosen or palette.blue), Span(f"{view.capitalize()} ", chosen or palette.dim)]
+            name = view.capitalize() + " " * (canvas.width >= 90 or number in (current, current + 1))
+            spans = [Span(f" {number} ", chosen or palette.blue), Span(name, chosen or palette.dim)]
             buttons.append((spans, f"view('{view}')"))
         x = self.buttons(canvas, buttons)
         if self.scene.viewport.cursor is not None and self.scene.count:
@@ -118,9 +80,12 @@ class KeyBar(Buttons):
         palette = canvas.palette
         canvas.paper[:] = palette.surface
         buttons = []
-        for key in (key for key in ALL_KEYS if key.footer):
+        for key in (key for key in ALL_KEYS if key.footer and self._applies(key)):
             word = "resume" if key.action == "toggle" and not self.scene.feed.playing else key.footer
             buttons.append(([Span(f" {key.shown} ", palette.orange | BOLD), Span(f"{word} ")], key.action))
         while len(buttons) > 2 and sum(width_of(spans) for spans, _ in buttons) > canvas.width:
             del buttons[-3]
         self.buttons(canvas, buttons)
+
+    def _applies(self, key: Key) -> bool:
+        return not key.mark or not self.scene.why_never(key.mark)

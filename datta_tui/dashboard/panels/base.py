@@ -29,7 +29,7 @@ class Panel(ABC):
     def paint(self, canvas: Canvas) -> None: ...
 
     def action_at(self, x: int, gesture: Gesture) -> str | None:
-        """The app's action for the mouse at this column."""
+        """Return the app's action for the mouse at this column."""
         return None
 
     def title(self, canvas: Canvas, *notes: list[Span], heading: str = "") -> int:
@@ -40,3 +40,22 @@ class Panel(ABC):
     def nothing(self, canvas: Canvas, reason: str) -> None:
         self.title(canvas)
         canvas.write(0, 1, reason, canvas.palette.dim)
+
+
+class Message(Panel):
+    """Says why a view is empty."""
+
+    needs_batches = False
+
+    def __init__(self, scene: Scene, heading: str, reason: str) -> None:
+        super().__init__(scene)
+        self.heading, self._reason = heading, reason
+
+    def paint(self, canvas: Canvas) -> None:
+        self.nothing(canvas, self._reason)
+
+
+def rows_around(current: int, count: int, room: int) -> range:
+    """Return which of a table's `count` rows to show in `room` lines, with the `current` one near the middle."""
+    first = min(max(current - room // 2, 0), max(count - room, 0))
+    return range(first, min(first + room, count))

@@ -3,8 +3,9 @@
 import numpy as np
 
 from datta_tui.dashboard.canvas import Canvas, Span, clipped
-from datta_tui.dashboard.history import Ints
+from datta_tui.dashboard.column import Ints
 from datta_tui.dashboard.panels.base import Panel
+from datta_tui.dashboard.panels.charts import Chart, Line
 from datta_tui.dashboard.panels.timeline import TimePanel
 from datta_tui.dashboard.plot import class_shares, regroup
 from datta_tui.text import plural
@@ -36,8 +37,9 @@ class ClassStream(TimePanel):
             first, last = -(-row * count // rows), -(-(row + 1) * count // rows) - 1
             numbers = f"{first}-{last}" if last > first and len(f"{first}-{last}") < self.indent else str(first)
             self.label(canvas, 1 + row, run.classes[first] if named else numbers)
-        present = np.bincount(run.batch(self.scene.focus)[self.predicted])
-        self.title(canvas, [Span(f"mostly {clipped(run.classes[present.argmax()], 24)}", palette.dim)])
+        most = np.bincount(run.batch(self.scene.focus)[self.predicted]).argmax()
+        note = f"mostly {clipped(run.classes[most], 24)}" if most < count else "no labels in this batch"
+        self.title(canvas, [Span(note, palette.dim)])
 
 
 class PredictedStream(ClassStream):
@@ -50,19 +52,20 @@ class ClassBars(Panel):
     def bars(self, canvas: Canvas, true: Ints, predicted: Ints, order: Ints, as_share: bool) -> None:
         palette, names, rows = canvas.palette, self.scene.run.classes, canvas.height - 2
         name_width = min(max(canvas.width - 18, 6), max(len(name) for name in names), canvas.width // 2 - 3)
-        labelled = self.scene.labelled
+        labelled = bool(true.any())
         half = (canvas.width - name_width) // (1 + labelled)
         shown = order[: max(rows - (len(order) > rows > 2), 0)]
-        longest, total = max(true[order].max(), predicted[order].max()), true.sum()
+        if as_share:  # only some of the images may have labels
+            true, predicted = true / max(true.sum(), 1), predicted / predicted.sum()
+        longest = max(true[order].max(), predicted[order].max())
         for x, word, counts, colour in (
             (name_width + 1, "true", true, palette.blue),
             (name_width + 1 + half * labelled, "predicted" if half > 9 else "pred.", predicted, palette.orange),
         )[not labelled :]:
             canvas.write(x, 1, word, colour)
             for y, n in enumerate(counts[shown].tolist(), 2):
-                canvas.write_right(
-                    x + 3, y, f"{min(n / total, 0.99):.0%}" if as_share else str(n), None if n else palette.faint
-                )
+                text = f"{min(n, 0.99):.0%}" if as_share else str(n)
+                canvas.write_right(x + 3, y, text, None if n else palette.faint)
                 canvas.bar(x + 4, y, max(half - 5, 0) * n / longest, colour)
         for y, label in enumerate(shown.tolist(), 2):
             canvas.write(0, y, clipped(names[label], name_width))
@@ -72,7 +75,8 @@ class ClassBars(Panel):
     def counts(self, first: int, stop: int) -> tuple[Ints, Ints]:
         run = self.scene.run
         images = slice(run.seen[first], run.seen[stop])
-        true, predicted = (np.bincount(c[images], minlength=len(run.classes)) for c in (run.labels, run.predictions))
+        count = len(run.classes)
+        true, predicted = (np.bincount(c[images], minlength=count)[:count] for c in (run.labels, run.predictions))
         return true, predicted
 
 
@@ -99,3 +103,22 @@ class MostPredicted(ClassBars):
         self.title(canvas, [Span(f"{first}-{stop - 1}", canvas.palette.dim)])
         order = np.argsort(-predicted, kind="stable")[: np.count_nonzero(predicted)]
         self.bars(canvas, true, predicted, order, as_share=True)
+
+
+class DistinctChart(Chart):
+    """A method that collapses predicts ever fewer classes, whatever the stream holds."""
+
+    heading = "Classes in a batch"
+
+    def paint(self, canvas: Canvas) -> None:
+        run = self.scene.run
+        batches = np.append(self.plot_columns(canvas).first, self.scene.focus)
+        sizes = run.seen[batches + 1] - run.seen[batches]
+        images = run.seen[batches, None] + np.minimum(np.arange(sizes.max()), sizes[:, None] - 1)
+        lines = []
+        for series, name, classes in [(0, "true", run.labels), (1, "predicted", run.predictions)][not run.labelled :]:
+            ordered = np.sort(classes[images])
+            distinct = np.where(ordered[:, 0] < len(run.classes), 1 + np.count_nonzero(np.diff(ordered), 1), np.nan)
+            value = "–" if np.isnan(distinct[-1]) else f"{distinct[-1]:.0f}"
+            lines.append(Line(name, distinct[:-1], distinct[:-1], series, value))
+        self.draw(canvas, lines, (0, max(np.nanmax(line.high, initial=1) for line in lines)))

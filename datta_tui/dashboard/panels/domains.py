@@ -8,18 +8,22 @@ import numpy as np
 from datta_tui.dashboard.canvas import BOLD, Canvas, clipped
 from datta_tui.dashboard.history import History
 from datta_tui.dashboard.look import RESET
-from datta_tui.dashboard.panels.base import Panel
+from datta_tui.dashboard.panels.base import Panel, rows_around
 
 _COLUMN = 7
 
 
 def _errors(run: History, images: int) -> dict[tuple[str, int], float | None]:
-    """By a domain's name and which visit to it this is, so that runs in other orders still line up."""
+    """Return each domain's error after so many images, or None if it had not begun or has no labels.
+
+    The key is the domain's name and which visit to it this is, so that runs in other orders still line up.
+    """
+    edges = np.minimum(np.cumsum([0, *(domain.samples for domain in run.tally.domains)]), images)
     visits = Counter[str]()
     errors = {}
-    for domain, error in zip(run.tally.domains, run.errors(images), strict=True):
+    for domain, error in zip(run.tally.domains, run.error_between(edges[:-1], edges[1:]).tolist(), strict=True):
         visits[domain.name] += 1
-        errors[domain.name, visits[domain.name]] = error
+        errors[domain.name, visits[domain.name]] = None if np.isnan(error) else error
     return errors
 
 
@@ -33,8 +37,8 @@ class DomainTable(Panel):
 
     def paint(self, canvas: Canvas) -> None:
         scene, palette = self.scene, canvas.palette
-        self.title(canvas, heading="" if scene.labelled else "Domains")
-        if not scene.feed.runs or not scene.run.tally.domains:
+        self.title(canvas)
+        if not scene.run.tally.domains:
             return
         run, domains = scene.run, scene.run.tally.domains
         whole = run.tally.end and scene.count == len(run)
@@ -53,13 +57,12 @@ class DomainTable(Panel):
         widest = max(len(domain.name) for domain in domains) + 2
         name_width = min(widest, canvas.width - (9 if alone else _COLUMN * len(columns)))
         step = _COLUMN - 1 if alone else min((canvas.width - name_width) // len(columns), 16)
-        current = domains.index(run.domain_at(scene.focus)) if scene.count else 0
+        current = run.domain_number(scene.focus) if scene.count else 0
         room = max(canvas.height - 3, 1) if len(domains) > canvas.height - 2 else len(domains)
-        first = min(max(current - room // 2, 0), max(len(domains) - room, 0))
-        rows = range(first, min(first + room, len(domains)))
+        rows = rows_around(current, len(domains), room)
         last = 1 + len(rows)
 
-        for place, (name, values, colour) in enumerate(columns if scene.labelled else [], 1):
+        for place, (name, values, colour) in enumerate(columns, 1):
             right, sign = name_width + step * place, "+" if name == "Δ" else ""
             canvas.write_right(right, 0, clipped(name, step - 1), colour)
             cells = [(values[row], palette.text) for row in rows] + [(_mean(values), palette.text | BOLD)]
@@ -67,7 +70,7 @@ class DomainTable(Panel):
                 text = "·" if value is None else f"{value:{sign}.1f}"
                 canvas.write_right(right, y, text, palette.faint if value is None else ink)
         starts = [domain.first_batch for domain in run.tally.begun if domain.first_batch < scene.count]
-        resets = np.diff(np.searchsorted(run.resets(scene.count), [*starts, scene.count]))
+        resets = np.diff(run.totals["reset"][[*starts, scene.count]])
         for y, row in enumerate(rows, 1):
             domain, error, begun = domains[row], columns[0][1][row], bool(scene.count) and row < len(resets)
             ink = palette.blue | BOLD if row == current else palette.text if begun else palette.dim
@@ -78,6 +81,6 @@ class DomainTable(Panel):
                     canvas.write(x, y, f"{RESET}{fired}", palette.red)
                 if canvas.width - x > 10 and error is not None:
                     canvas.write(x + 5, y, "━" * round((canvas.width - x - 5) * error / 100), palette.faint)
-        canvas.write(1, last, "mean" if scene.labelled else "", palette.text | BOLD)
+        canvas.write(1, last, "mean", palette.text | BOLD)
         if len(rows) < len(domains):
             canvas.write(1, last + 1, f"{rows[0] + 1}-{rows[-1] + 1} of {len(domains)} shown", palette.faint)

@@ -1,17 +1,68 @@
-"""The batch at the cursor: its figures, what was mistaken for what, and its images."""
+"""The batch at the cursor: its figures, and what was mistaken for what."""
 
 from collections import Counter
 
-import numpy as np
-from PIL import Image
-
-from datta_engine.record.thumbnails import SIDE, thumbnail_places, unpack_thumbnails
 from datta_tui.dashboard.canvas import BOLD, Canvas, Span, clipped
-from datta_tui.dashboard.look import RIGHT, STEER, WRONG
+from datta_tui.dashboard.history import History
+from datta_tui.dashboard.look import INTERVENTION, RIGHT, STEER, WRONG, Palette
 from datta_tui.dashboard.panels.base import Panel
 from datta_tui.dashboard.panels.charts import number, percent
-from datta_tui.dashboard.panels.detector import verdict
+from datta_tui.dashboard.panels.detector import decision
+from datta_tui.dashboard.parts import moment
 from datta_tui.text import plural
+
+Facts = list[tuple[str, list[Span]]]
+_INTERVENTIONS = {
+    "fallback": "fell back to unadapted",
+    "reset": "reset the method",
+    "return": "returned to the method",
+}
+
+
+def _scores(run: History, batch: int, palette: Palette) -> Facts:
+    totals, facts = run.totals, Facts()
+    if scored := totals.at("scored", batch):
+        right = scored - totals.at("wrong", batch)
+        accuracy = Span(percent(100 * right / scored), palette.text | BOLD)
+        facts.append(("accuracy", [accuracy, Span(f"  {right} of {scored}")]))
+        if run.signals.filtered:
+            facts.append(("unfiltered", [Span(percent(100 - 100 * totals.at("raw_wrong", batch) / scored))]))
+    if estimate := run.estimates.at(batch):
+        text = f"{100 - estimate.error:.0f}%, unadapted {100 - estimate.source_error:.0f}%"
+        facts.append(("estimated", [Span(text)]))
+    return [*facts, ("confidence", [Span(number(run.signals["confidence"][batch]))])]
+
+
+def _happenings(run: History, batch: int, palette: Palette) -> Facts:
+    totals, facts = run.totals, Facts()
+    if run.detection.on or run.layers or totals.at("skipped", batch) or totals.at("reset", batch):
+        facts.append(("detector", decision(run, batch, palette)))
+    if totals.at("intervention", batch) and (event := run.event(batch)) and event.intervention:
+        facts.append(("guard", [Span(f"{INTERVENTION} {_INTERVENTIONS[event.intervention]}", palette.orange | BOLD)]))
+    elif totals.at("guarded", batch):
+        facts.append(("guard", [Span("unadapted model answers", palette.orange)]))
+    if steers := [f"τ {s.tau:g}" if s.tau else s.action for s in run.tally.steers if s.index == batch]:
+        facts.append(("steered", [Span(f"{STEER} {', '.join(steers)}, just before", palette.purple)]))
+    if lost := [f"{count:,} {name}" for name in ("dropped", "unreadable") if (count := totals.at(name, batch))]:
+        facts.append(("left out", [Span(", ".join(lost), palette.orange)]))
+    return facts
+
+
+def _signals(run: History, batch: int) -> Facts:
+    signals = run.signals
+    texts = [(_lowered(state.title), state.at(batch)) for state in signals.states]
+    if "da_loss" in signals.present:
+        short, long = number(signals["short_avg"][batch]), number(signals["long_avg"][batch])
+        texts += [("DA loss", number(signals["da_loss"][batch])), ("averages", f"short {short}, long {long}")]
+    texts += [(_lowered(title), number(values[batch])) for title, values in signals.own]
+    if "lag" in signals.present:
+        texts.append(("lag", f"{number(signals['lag'][batch])} s"))
+    return [(name, [Span(text)]) for name, text in texts]
+
+
+def _lowered(title: str) -> str:
+    """Return `kept share` for `Kept share`, but leave a title such as `KL term` as it is."""
+    return title if title[1:2].isupper() else title[:1].lower() + title[1:]
 
 
 class BatchFacts(Panel):
@@ -19,36 +70,11 @@ class BatchFacts(Panel):
 
     def paint(self, canvas: Canvas) -> None:
         run, batch, palette = self.scene.run, self.scene.focus, canvas.palette
-        labels, predictions = run.batch(batch)
-        domain = run.domain_at(batch)
-        self.title(canvas, [Span(clipped(domain.name, canvas.width - 14), palette.blue)], heading=f"Batch {batch}")
-
-        def value(signal: str) -> str:
-            return number(run[signal][batch])
-
-        right = np.count_nonzero(labels == predictions)
-        facts = {
-            "accuracy": [
-                Span(percent(run["accuracy"][batch]), palette.text | BOLD),
-                Span(f"  {right} of {len(labels)}"),
-            ],
-            "confidence": [Span(value("confidence"))],
-        }
-        if not run.labelled:
-            del facts["accuracy"]
-        if "raw_accuracy" in run.present:
-            facts["unfiltered"] = [Span(percent(run["raw_accuracy"][batch]))]
-        if "da_loss" in run.present:
-            facts["DA loss"] = [Span(value("da_loss"))]
-            facts["averages"] = [Span(f"short {value('short_avg')}, long {value('long_avg')}")]
-            facts["entropy"] = [Span(value("em_loss"))]
-        facts |= {name.lower(): [Span(number(values[batch]))] for name, values in run.own.items()}
-        if run.detects or "da_loss" in run.present or run["skipped"][batch] or batch in run.tally.resets:
-            facts["detector"] = verdict(run, batch, palette)
-        if steers := [f"τ {s.tau:g}" if s.tau else s.action for s in run.tally.steers if s.index == batch]:
-            facts["steered"] = [Span(f"{STEER} {', '.join(steers)}, just before", palette.purple)]
-        indent = min(max(map(len, facts)) + 1, 20)
-        for y, (name, spans) in enumerate(facts.items(), 1):
+        where = Span(clipped(moment(run, batch) or run.domain_at(batch).name, canvas.width - 14), palette.blue)
+        self.title(canvas, [where], heading=f"Batch {batch}")
+        facts = [*_scores(run, batch, palette), *_happenings(run, batch, palette), *_signals(run, batch)]
+        indent = min(max(len(name) for name, _ in facts) + 1, 20)
+        for y, (name, spans) in enumerate(facts, 1):
             canvas.write(0, y, clipped(name, indent - 1), palette.dim)
             canvas.write_spans(indent, y, spans)
 
@@ -73,40 +99,3 @@ class Confusions(Panel):
                 )
         if rest := len(pairs) - len(shown):
             canvas.write(0, 1 + len(shown), f"    and {plural(rest, 'rarer pair')}", palette.dim)
-
-
-class Pictures(Panel):
-    heading = "Images"
-
-    def paint(self, canvas: Canvas) -> None:
-        scene, run, palette = self.scene, self.scene.run, canvas.palette
-        if scene.feed.state == "running" and scene.viewport.cursor is None and scene.view != "batch":
-            # Pictures cost more to draw than all the charts together, so while the engine runs they change by domain.
-            batch = run.domain_at(scene.focus).first_batch
-        else:
-            batch = scene.focus
-        pictures = unpack_thumbnails(run.thumbnails(batch))
-        if not pictures:
-            self.nothing(canvas, "This record keeps no thumbnails.")
-            return
-        labels, predictions = run.batch(batch)
-        side = min(2 * (canvas.height - 3), SIDE)
-        if side < 4:
-            return
-        kept = list(zip(pictures, thumbnail_places(len(labels), len(pictures)), strict=False))
-        shown = [kept[place] for place in thumbnail_places(len(kept), (canvas.width + 1) // (side + 1))]
-        self.title(canvas, [Span(f"{len(shown)} of the {len(labels)} in batch {batch}", palette.dim)])
-        pitch = min((canvas.width + 1) // max(len(shown), 1), side + 8)
-        for column, (picture, place) in enumerate(shown):
-            x, y = column * pitch, 1 + side // 2
-            # Five bits a channel look the same, and let more cells share a style.
-            rgb = np.asarray(picture.resize((side, side), Image.Resampling.BOX), np.int64) & 0xF8
-            canvas.pixels(x, 1, rgb @ [1 << 16, 1 << 8, 1], rgb.mean(2) / 255)
-            true, predicted = run.classes[labels[place]], run.classes[predictions[place]]
-            if not run.labelled:
-                canvas.write(x, y, clipped(predicted, pitch - 1))
-            elif labels[place] == predictions[place]:
-                canvas.write(x, y, clipped(f"{RIGHT} {true}", pitch - 1), palette.blue)
-            else:
-                canvas.write(x, y, clipped(f"{WRONG} {true}", pitch - 1), palette.orange | BOLD)
-                canvas.write(x, y + 1, clipped(f"→ {predicted}", pitch - 1), palette.orange)

@@ -13,9 +13,6 @@ class LayerMap(TimePanel):
 
     def paint(self, canvas: Canvas) -> None:
         scene, run, palette = self.scene, self.scene.run, canvas.palette
-        if not run.layers:
-            self.nothing(canvas, "Only DA-TTA has a loss for each layer.")
-            return
         losses = run.layer_losses[self.columns().sample(16)].mean(1).T
         low, high = value_range(losses.ravel())
         if scene.relative_layers:

@@ -3,9 +3,13 @@
 import numpy as np
 
 from datta_tui.dashboard.canvas import BOLD, REVERSE, Canvas, clipped
-from datta_tui.dashboard.look import RESET, SHIFT, STEER
+from datta_tui.dashboard.column import Ints
+from datta_tui.dashboard.look import INTERVENTION, NOTE, RESET, SHIFT, STEER
 from datta_tui.dashboard.panels.base import Gesture, Panel
+from datta_tui.dashboard.parts import moment
 from datta_tui.dashboard.plot import Columns
+
+_TICK_CELLS = 14
 
 
 class TimePanel(Panel):
@@ -20,10 +24,15 @@ class TimePanel(Panel):
     def label(self, canvas: Canvas, y: int, text: str, colour: int | None = None) -> None:
         canvas.write_right(self.indent - 1, y, clipped(text, self.indent - 1), colour or canvas.palette.dim)
 
+    def marked(self, name: str) -> Ints:
+        """Return the cells in which a batch with this mark, such as `reset`, begins."""
+        columns = self.columns()
+        return self.indent + np.flatnonzero(columns.new_in(self.scene.run.totals[name]))
+
     def mark(self, canvas: Canvas, solid: bool = False) -> None:
         """Draw shifts and the cursor below the title. A `solid` plot has no blank cells for them to use."""
         scene, columns, palette = self.scene, self.columns(), canvas.palette
-        shifts = self.indent + np.unique(columns.of(scene.run.shifts(scene.count)))
+        shifts = self.marked("shift")
         if len(shifts) < columns.width // 2:
             canvas.rule(shifts, 1, canvas.height, SHIFT, palette.dim if solid else palette.faint)
         if scene.viewport.cursor is not None and (column := columns.middle_of(scene.focus)) is not None:
@@ -41,34 +50,45 @@ class TimePanel(Panel):
 
 
 class TimeAxis(TimePanel):
-    """A line of marks, and under it the names of the domains."""
+    """A line of marks, and under it the names of the domains, or times where there are no domains."""
 
     def paint(self, canvas: Canvas) -> None:
         scene, columns, palette, indent = self.scene, self.columns(), canvas.palette, self.indent
         run, count = scene.run, scene.count
         canvas.write(indent, 0, "─" * columns.width, palette.faint)
+        guarded = np.flatnonzero(run.totals.between("guarded", columns.first, columns.stop))
         steers = [min(steer.index, count - 1) for steer in run.tally.steers if steer.index <= count]
-        for batches, glyph, colour in (
-            (run.shifts(count), "┴", palette.text),
-            (run.resets(count), RESET, palette.red),
-            (steers, STEER, palette.purple),
+        for cells, glyph, colour in (
+            (indent + guarded, "━", palette.orange),
+            (self.marked("note"), NOTE, palette.orange | BOLD),
+            (self.marked("shift"), "┴", palette.text),
+            (self.marked("reset"), RESET, palette.red),
+            (self.marked("intervention"), INTERVENTION, palette.orange | BOLD),
+            (indent + columns.of(steers), STEER, palette.purple),
         ):
-            canvas.rule(indent + columns.of(batches), 0, 1, glyph, colour, over=True)
+            canvas.rule(cells, 0, 1, glyph, colour, over=True)
         self.label(canvas, 1, str(columns.left), palette.text)
 
-        begun = [domain for domain in run.tally.begun if domain.first_batch < min(columns.right, count)]
-        shown = [domain for domain in begun if domain.first_batch > columns.left]
-        shown.insert(0, run.domain_at(columns.left))
-        starts = columns.of([max(domain.first_batch, columns.left) for domain in shown]).tolist()
-        end = str(min(columns.right, count) - 1)
+        end, names = str(count - 1 if columns.right > count else columns.right - 1), self._names(columns)
         column = None if scene.viewport.cursor is None else columns.middle_of(scene.focus)
         tag = "" if column is None else f" {scene.focus} "
         tag_start = max(min((column or 0) - len(tag) // 2, columns.width - len(tag)), 0)
-        for domain, start, stop in zip(shown, starts, [*starts[1:], columns.width - len(end) - 1], strict=False):
-            if tag and tag_start - len(domain.name) < start < tag_start + len(tag) < stop:
+        for (start, name), stop in zip(names.items(), [*list(names)[1:], columns.width - len(end) - 1], strict=False):
+            if tag and tag_start - len(name) < start < tag_start + len(tag) < stop:
                 start = tag_start + len(tag) + 1
             if stop - start > 2:
-                canvas.write(indent + start, 1, clipped(domain.name, stop - start - 1), palette.dim)
-        if len(columns.first) == columns.width:
-            canvas.write_right(canvas.width, 1, end)
+                canvas.write(indent + start, 1, clipped(name, stop - start - 1), palette.dim)
+        canvas.write_right(canvas.width, 1, end)
         canvas.write(indent + tag_start, 1, tag, palette.text | BOLD | REVERSE)
+
+    def _names(self, columns: Columns) -> dict[int, str]:
+        """Return the text under the axis, by the column in which it begins."""
+        run, names = self.scene.run, {}
+        if "time" in run.signals.present and len(run.tally.domains) == 1:
+            for column in range(0, len(columns.first) - _TICK_CELLS, _TICK_CELLS):
+                if (name := moment(run, columns.first[column])) not in names.values():
+                    names[column] = name
+            return names
+        numbers = [run.domain_number(batch) for batch in (columns.stop - 1).tolist()]
+        changes = np.flatnonzero(np.diff(numbers, prepend=-1)).tolist()
+        return {column: run.tally.domains[numbers[column]].name for column in changes}

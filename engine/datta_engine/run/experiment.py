@@ -67,7 +67,12 @@ class Experiment:
         return found
 
 
-def prepare(settings: Settings, progress: Progress = no_progress, beside: Stream | None = None) -> Experiment:
+def prepare(
+    settings: Settings,
+    progress: Progress = no_progress,
+    beside: Stream | None = None,
+    estimate_without_labels: bool = False,
+) -> Experiment:
     """Load and check a run. `beside` is the stream of another run, whose batches this one should get too."""
     notes = Notes()
     device = choose_device(settings.device, notes)
@@ -79,6 +84,8 @@ def prepare(settings: Settings, progress: Progress = no_progress, beside: Stream
     with generators:
         model = model_on(device, settings, progress, notes)
         stream.fit(_as_input(model, settings, device))
+        if estimate_without_labels and not stream.labelled:
+            stream.settings = stream.settings.model_copy(update={"estimate": True})
         settings, example = stream.settings, probe_images(stream.side, device)
         recipe = Recipe.of(settings, fit_outputs(model, stream, example))
         check_network(recipe.network, example, recipe.spec, notes)
@@ -106,7 +113,7 @@ def prepare(settings: Settings, progress: Progress = no_progress, beside: Stream
     stream.settings = settings = settings.model_copy(
         update=decided.model_dump(include={"backend", "precision", "lr", "optimizer"}) | {"device": str(device)}
     )
-    if not stream.labelled:
+    if not stream.labelled and not settings.estimate:
         notes.notice(_UNLABELLED)
     if settings.detector == "robust" and not settings.continual:
         notes.notice(_ALSO_RESET)

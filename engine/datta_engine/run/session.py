@@ -51,6 +51,8 @@ class Session:
         """What has been loaded, once the run has begun."""
         self.model_file: ModelFile | None = None
         """Where the adapted model goes when the run completes, or is stopped between two batches."""
+        self.estimate_without_labels = False
+        """Turn `--estimate` on if the stream turns out to have no labels."""
         self._stopped, self._beside = stopped, beside
         self._checkpoints: Checkpoints | None = None
         self._runner: Iterator[Event] = iter(())
@@ -97,7 +99,9 @@ class Session:
             from datta_engine.run.runner import run
 
             leader = self._beside.experiment if self._beside else None
-            experiment = prepare(self.settings, progress, leader.stream if leader else None)
+            experiment = prepare(
+                self.settings, progress, leader.stream if leader else None, self.estimate_without_labels
+            )
             with closing(experiment.stream):
                 if check:
                     check(experiment.start)

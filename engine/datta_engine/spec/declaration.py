@@ -47,6 +47,13 @@ class MethodSpec:
     """It has an optimizer, so `lr` and `optimizer` change its result."""
     signals: Mapping[str, str] = field(default_factory=dict)
     """The title of each number that it reports with `Step.of`, the most telling first."""
+    class_signals: Mapping[str, str] = field(default_factory=dict)
+    """The title of each count that it reports by class. `memory` stands for the signals `memory_0` to `memory_9`.
+
+    With more than ten classes, each of those signals counts a tenth of the classes.
+    """
+    states: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each signal that says what the method is doing, the words for its values 0, 1 and so on."""
     augments: bool = False
     """It changes its images in ways that assume RGB in [0, 1]."""
     first_batch: bool = False

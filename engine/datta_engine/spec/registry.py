@@ -101,6 +101,8 @@ class _Stored:
     trains: bool = True
     signals: dict[str, str] = field(default_factory=dict)
     resets: Literal["never", "on shifts", "by itself"] = "never"
+    class_signals: dict[str, str] = field(default_factory=dict)
+    states: dict[str, list[str]] = field(default_factory=dict)
 
 
 def stored_form(spec: MethodSpec) -> dict[str, Any] | None:
@@ -108,7 +110,10 @@ def stored_form(spec: MethodSpec) -> dict[str, Any] | None:
     if spec.code or spec is UNDECLARED:
         return None
     source = "images" if callable(spec.source) else spec.source
-    return vars(_Stored(spec.title, spec.citation, source, spec.targets, spec.trains, dict(spec.signals), spec.resets))
+    stored = _Stored(spec.title, spec.citation, source, spec.targets, spec.trains, dict(spec.signals), spec.resets)
+    stored.class_signals = dict(spec.class_signals)
+    stored.states = {name: list(words) for name, words in spec.states.items()}
+    return vars(stored)
 
 
 def spec_of_record(config: Mapping[str, Any]) -> MethodSpec:
