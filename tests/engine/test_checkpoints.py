@@ -9,7 +9,7 @@ import os
 import pickle
 import warnings
 import zipfile
-from collections import OrderedDict, defaultdict, deque
+from collections import OrderedDict, defaultdict, deque, namedtuple
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -66,7 +66,21 @@ def assert_is(output, model):
     torch.testing.assert_close(output, model(images()))
 
 
+class MetaTensor(torch.Tensor):
+    """As MONAI's and fastai's do, it keeps facts beside its values."""
+
+    @classmethod
+    def of(cls, values):
+        made = values.clone().as_subclass(cls)
+        made.meta = {"space": Path("RAS")}
+        return made
+
+
+Snapshot = namedtuple("Snapshot", ["epoch", "weights"])
 LAYOUTS = {
+    "a subclass of Tensor": {key: MetaTensor.of(value) for key, value in STATE.items()},
+    "a named tuple": Snapshot(3, STATE),
+    "by score": {0.93: STATE},
     "bare": STATE,
     "DDP in a dict": {"epoch": 3, "model": under("module.")},
     "Lightning": {"state_dict": under("net."), "optimizer_states": [{"state": {0: {"exp_avg": torch.ones(1)}}}]},
@@ -168,7 +182,8 @@ class Config(dict):
 
 
 class Steps(list):
-    pass
+    class Inner:
+        pass
 
 
 @dataclass(slots=True)
@@ -192,7 +207,7 @@ def spring():
 def test_python_objects_beside_the_weights_are_neither_run_nor_in_the_way(zipped):
     objects = [Path("data"), np.float32(1), np.arange(3), np.random.get_state(), Mode.FAST, Config(lr=Config(a=1))]
     objects += [defaultdict(list, a=[1]), deque([1, 2]), Steps([1]), Slotted(0.1), datetime(2020, 1, 1), {1}, b""]
-    objects += [torch.device("cpu"), range(3), torch.nn.functional.relu, Trap(spring)]
+    objects += [torch.device("cpu"), range(3), torch.nn.functional.relu, Trap(spring), Steps.Inner()]
     objects.append(objects)
     content = Config(args=argparse.Namespace(objects=objects), state_dict=STATE)
     assert_is(load(content, _use_new_zipfile_serialization=zipped)[0], SAVED)
@@ -273,6 +288,7 @@ def test_a_teacher_and_a_student_need_a_choice_unless_only_one_fits():
         (STATE | {"bn.running_var": torch.full([4], 1e6).half()}, "holds infinity in bn.running_var"),
         (STATE | {"bn.running_var": -torch.ones(4)}, "holds a negative variance in bn.running_var"),
         (STATE | {"fc.weight": torch.ones(5, 4, dtype=torch.int8)}, "so it is quantized"),
+        (STATE | {"fc.weight": torch.ones(5, 4).to(torch.float8_e4m3fn), "fc.scale": torch.ones(1)}, "quantized"),
         (STATE | {"fc.bias": torch.empty(5, device="meta")}, "no values for fc.bias"),
         ({"args": argparse.Namespace()}, "holds no state dict"),
         (SAVED, "a whole pickled model"),
@@ -310,6 +326,8 @@ def write_other_files():
     files |= {"lfs.pt": b"version https://git-lfs.github.com/spec/v1\n", "settings.yaml": b"model: resnet\nlr: 0.1\n"}
     files |= {"pickled.pt": pickle.dumps(STATE), "packed.gz": gzip.compress(b"a"), "keras.h5": b"\x89HDF\r\n\x1a\n"}
     files |= {"graph.bin": b"\x08\x08\x12\x07pytorch\x1a\x052.1.0:", "folder/model.safetensors": b""}
+    Path("parts").mkdir()
+    files |= {"parts/0.distcp": Path("whole.pt").read_bytes() * 2, "index.json": b'{"metadata": {}, "weight_map": {}}'}
     for name, content in files.items():
         Path(name).write_bytes(content)
 
@@ -322,6 +340,7 @@ def test_a_file_that_is_no_checkpoint_is_called_what_it_is():
     intact |= {"packed.gz": "gzip", "keras.h5": "HDF5", "graph.bin": "ONNX", "script.pt": "TorchScript"}
     intact |= {"arrays.npz": "NumPy", "packed.zip": "zip archive of whole.pt", "protocol.pt": "pickle protocol 4"}
     intact |= {"old-model.pt": "a whole pickled model", "folder": "is a folder.*such as model.safetensors"}
+    intact |= {"parts": "dcp_to_torch", "parts/0.distcp": "dcp_to_torch", "index.json": "in several files"}
     for name, cause in (damaged | intact).items():
         with pytest.raises(InputError, match=f"{name} .*{cause}") as refused:
             Checkpoint(Path(name))

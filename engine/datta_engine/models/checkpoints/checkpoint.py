@@ -142,7 +142,8 @@ class Checkpoint:
             return value
         if value.is_meta:
             raise InputError(f"{self.path} has no values for {key}, which was saved from the meta device.")
-        if key in matcher.parameters and own.is_floating_point() and not value.is_floating_point():
+        scaled = value.element_size() == 1 and any("scale" in name for name in self._contents.tensors)  # float8
+        if key in matcher.parameters and own.is_floating_point() and (scaled or not value.is_floating_point()):
             raise InputError(f"{self.path} holds {key} as {value.dtype}, so it is quantized. Give the float weights.")
         value = value.to_dense()
         value = value.float() if value.is_floating_point() and value.element_size() == 1 else value

@@ -11,9 +11,13 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import IO, Any
 
+from torch import Tensor
+
 _SYSTEM_MODULES = {"os", "posix", "nt", "sys", "subprocess", "shutil", "socket", "runpy", "importlib"}
 _SYSTEM_FUNCTIONS = {"io.open", "_io.open", *(f"builtins.{name}" for name in ("eval", "exec", "open", "__import__"))}
 _CHANGES = {"SETITEM": "dict", "SETITEMS": "dict", "APPEND": "list", "APPENDS": "list", "BUILD": "state"}
+_OF_SUBCLASS, _PLAIN_TENSOR = "torch._tensor._rebuild_from_type_v2", "torch._utils._rebuild_tensor"
+_GETATTR = "builtins.getattr"
 
 
 class Placeholder:
@@ -39,13 +43,20 @@ class _ListPlaceholder(list[Any]):
         pass
 
 
+class TensorPlaceholder(Tensor):
+    """Stands for a subclass of Tensor, such as MONAI's `MetaTensor` or fastai's `TensorBase`."""
+
+    def __setstate__(self, state: Any) -> None:
+        pass
+
+
 @dataclass
 class PickleScan:
     """What a pickle asks for, found without running it."""
 
-    protocol: int = 2
+    protocol: int = 1
     names: dict[str, set[str]] = field(default_factory=dict)
-    """Each class or function, and how its instances are filled: as a `dict`, as a `list`, or with a `state`."""
+    """Each class or function, and how its instances are filled: as a `dict`, `list` or `tensor`, or with a `state`."""
 
     @property
     def system_calls(self) -> list[str]:
@@ -80,15 +91,26 @@ class PickleScan:
                 first = stack[start] if start < len(stack) else None
                 if first and op.name in _CHANGES:
                     self.names[first].add(_CHANGES[op.name])
+                if op.name == "TUPLE" and start and stack[start - 1] == _OF_SUBCLASS:
+                    self._note_subclass(*stack[start : start + 2])
                 kept = first if op.name in (*_CHANGES, "REDUCE", "NEWOBJ") else None
                 stack[start:] = [kept] * len(op.stack_after)
 
+    def _note_subclass(self, rebuild: str | None = None, subclass: str | None = None) -> None:
+        if rebuild and subclass and rebuild.startswith(_PLAIN_TENSOR):  # others keep their values in their state
+            self.names[subclass].add("tensor")
+
     def placeholders(self) -> list[Any]:
         """Return the list for `safe_globals`. PyTorch looks at its own list first, so tensors are still real."""
-        return [(_placeholder_for(filled), name) for name, filled in self.names.items()]
+        made = {name: _placeholder_for(filled) for name, filled in self.names.items()}
+        if inner := made.get(_GETATTR):  # protocol 2 names a class inside a class this way, and then calls the result
+            made |= {_GETATTR: type("GetattrPlaceholder", (), {"__new__": lambda *_: inner}), f"{_GETATTR}()": inner}
+        return [(placeholder, name) for name, placeholder in made.items()]
 
 
 def _placeholder_for(filled: set[str]) -> type:
+    if "tensor" in filled:
+        return TensorPlaceholder
     # PyTorch sets items only on a real dict. It appends to a subclass of list only in its newer releases.
     if "dict" in filled:
         return type("DictPlaceholder", (), {"__new__": lambda *_: OrderedDict()})

@@ -18,7 +18,7 @@ from torch import Tensor
 from datta_engine.core.documents import starts_like_page
 from datta_engine.core.errors import InputError, describe, some
 from datta_engine.core.limits import MB, NESTING, PICKLE_CLASSES, allowed_expansion
-from datta_engine.models.checkpoints.pickles import PickleScan, Placeholder
+from datta_engine.models.checkpoints.pickles import PickleScan, Placeholder, TensorPlaceholder
 
 SAVE_STATE_DICT = "Save the weights with torch.save(model.state_dict(), FILE)."
 WHOLE_MODEL = (
@@ -29,6 +29,10 @@ EXTRA_STATE = "_extra_state"
 """The key of what a module's `get_extra_state` returns, which need not be a tensor."""
 
 _CUT = "is cut short or damaged."
+_DISTRIBUTED = (
+    "is {} torch.distributed.checkpoint. Join its parts with "
+    "python -m torch.distributed.checkpoint.format_utils dcp_to_torch FOLDER NEW_FILE."
+)
 _LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 _COMPRESSED = "is compressed with {}. Unpack it, and give the checkpoint inside."
 _SIGNATURES = {
@@ -71,6 +75,8 @@ class _Damaged(_Unusable):
 def read_contents(path: Path, remedy: str) -> Contents:
     """`remedy` says how to replace a damaged file."""
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on too long a name)
+        if any(path.glob("*.distcp")):
+            raise InputError(f"{path} {_DISTRIBUTED.format('a folder from')}")
         inside = sorted(file.name for file in path.glob("*") if file.suffix in (".safetensors", ".bin", ".pt", ".pth"))
         hint = f", such as {some(inside, 3)}" if inside else ""
         raise InputError(f"{path} is a folder. Give --checkpoint the file of weights{hint}.")
@@ -92,6 +98,8 @@ def read_contents(path: Path, remedy: str) -> Contents:
 def _read(path: Path, file: IO[bytes]) -> Contents:
     head, scan = file.read(512), PickleScan()
     file.seek(0)
+    if path.suffix == ".distcp":  # it begins like a zip file
+        raise _Unusable(_DISTRIBUTED.format("one part of a"))
     if head[8:9] == b"{" and not any(head[4:8]):  # the length of a JSON header, and then the header
         return Contents(safetensors.torch.load_file(path))
     if head.startswith(b"PK\x03\x04"):
@@ -118,6 +126,8 @@ def _identify(head: bytes, path: Path) -> _Unusable:
     for signature, cause in _SIGNATURES.items():
         if head.startswith(signature):
             return _Unusable(cause)
+    if b'"weight_map"' in head:
+        return _Unusable("is the index of a checkpoint in several files. Give its folder as --model hf:FOLDER.")
     if head[257:262] == b"ustar":
         return _Unusable("is a tar archive. Unpack it, and give the checkpoint inside.")
     if len(head) < 16:
@@ -167,7 +177,8 @@ def _unpickle(file: IO[bytes], scan: PickleScan) -> Any:
             ) from None
         foreign = [name for name in scan.names if not name.startswith(("torch._utils", "collections."))]
         names = some([name for name in foreign if not name.endswith("Storage")])
-        raise _Unusable(f"holds Python objects that cannot be loaded safely: {names}. {SAVE_STATE_DICT}") from None
+        which = f": {names}" if names else ""
+        raise _Unusable(f"holds Python objects that cannot be loaded safely{which}. {SAVE_STATE_DICT}") from None
 
 
 def _gather(value: Any, place: list[str], contents: Contents, seen: set[int]) -> None:
@@ -176,14 +187,16 @@ def _gather(value: Any, place: list[str], contents: Contents, seen: set[int]) ->
         if isinstance(value.state, dict) and "_modules" in value.state:
             contents.has_model = True
             return
-        value = value.state if (array := _as_array(value)) is None else array
+        held = value.args if value.state is None else value.state  # a named tuple has only arguments
+        value = held if (array := _as_array(value)) is None else array
+    if isinstance(value, TensorPlaceholder):
+        value = value.as_subclass(Tensor)
     if place and (isinstance(value, Tensor) or place[-1].endswith(EXTRA_STATE)):
         contents.tensors[".".join(place)] = value
     elif isinstance(value, Mapping | list | tuple) and id(value) not in seen and len(place) < NESTING:
         seen.add(id(value))
-        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-            if isinstance(key, str | int):
-                _gather(item, [*place, str(key)], contents, seen)
+        for number, (key, item) in enumerate(value.items() if isinstance(value, Mapping) else enumerate(value)):
+            _gather(item, [*place, str(key if isinstance(key, str | int | float) else number)], contents, seen)
 
 
 def _as_array(placeholder: Placeholder) -> Tensor | None:
