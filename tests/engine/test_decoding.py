@@ -10,7 +10,7 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
 
 from datta_engine.core.notes import Notes
 from datta_engine.data.decoding import Unreadable, decode
@@ -117,6 +117,27 @@ def test_a_deep_image_equals_its_8_bit_copy(name):
     if name in ("16 bits in a PNG", "12 bits in a PNG", "float32", "white is zero"):
         assert notes.corrections == ([] if name == "16 bits in a PNG" else ["image decoding"])
         assert notes.guesses["pixel range"].flag == "--pixel-range"
+
+
+RAMP = np.tile(np.arange(256, dtype=np.uint16), (3, 1))
+PLANES = np.dstack([RGB, GREY]).transpose(2, 0, 1)
+ODD_TIFFS = {
+    "a palette of 8 bits": (GREY, GREY, {"photometric": "palette", "colormap": RAMP}),
+    "planes, with a fourth": (RGB, PLANES, {"photometric": "rgb", "planarconfig": 2, "extrasamples": [0]}),
+    "five deep channels": (RGB, np.dstack([WIDE, WIDE[..., :2]]) * 257, {"photometric": "rgb", "planarconfig": 1}),
+    "a big-endian BigTIFF": (RGB, RGB, {"bigtiff": True, "byteorder": ">"}),
+    "WebP inside": (RGB, RGB, {"compression": "webp"}),
+    "PNG inside": (GREY, GREY, {"compression": "png"}),
+}
+
+
+@pytest.mark.parametrize("name", ODD_TIFFS)
+def test_a_tiff_that_pillow_misreads_or_refuses_gives_its_picture(name):
+    expected, stored, options = ODD_TIFFS[name]
+    tifffile.imwrite("a", stored, **options)
+    (pixels,), notes = read("a")
+    assert np.array_equal(pixels, as_input(expected))
+    assert notes.corrections == ["image decoding"] * ("palette" in name)
 
 
 def test_a_set_shares_one_range_so_that_its_dark_frames_stay_dark():
@@ -279,7 +300,8 @@ def test_transparency_is_dropped_with_a_note():
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP", "deep PNG", "deep TIFF", "deep LZW"])
-def test_a_file_that_lacks_pixels_is_refused(kind):
+def test_a_file_that_lacks_pixels_is_refused(kind, monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)  # as a model's file may
     if kind in ("deep TIFF", "deep LZW"):
         tifffile.imwrite("a", WIDE, photometric="rgb", rowsperstrip=4, compression="lzw" * ("LZW" in kind) or None)
     else:
@@ -291,12 +313,23 @@ def test_a_file_that_lacks_pixels_is_refused(kind):
 
 def test_a_jpeg_may_lack_its_end_marker_but_nothing_more():
     whole = encoded(RGB, "JPEG")
-    Path("a").write_bytes(whole[:-2])
-    assert np.array_equal(decode(Path("a")), Image.open(io.BytesIO(whole)))
+    for content in whole[:-2], whole[:-2] + bytes(999), whole + bytes(999):
+        Path("a").write_bytes(content)
+        assert np.array_equal(decode(Path("a")), Image.open(io.BytesIO(whole)))
     for length in range(700, len(whole) - 4, 37):
-        Path("a").write_bytes(whole[:length])
-        with pytest.raises(Unreadable, match="cut short"):
-            decode(Path("a"))
+        for zeros in 0, 9999 * (length < len(whole) - 64):  # zeros can pass for the last block's colour
+            Path("a").write_bytes(whole[:length] + bytes(zeros))
+            with pytest.raises(Unreadable, match="cut short"):
+                decode(Path("a"))
+
+
+def test_a_file_that_is_no_image_is_called_what_it_is():
+    files = {b"<!DOCTYPE html>": "web page", b"version https://git-lfs.github.com/spec/v1": "Git LFS pointer"}
+    files |= {b"\0\0\0\x18ftypheic": "HEIC", imagecodecs.jpeg2k_encode(RGB): "JPEG 2000"}
+    for content, cause in (files | {imagecodecs.jpegxl_encode(RGB): "JPEG XL"}).items():
+        Path("a.jpg").write_bytes(content)
+        with pytest.raises(Unreadable, match=f"it is (a )?{cause}"):
+            decode(Path("a.jpg"))
 
 
 def test_a_pipe_is_not_opened():

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import stat
 import warnings
 from collections.abc import Callable, Iterator
@@ -13,11 +14,12 @@ from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
+from datta_engine.core.documents import starts_like_page
 from datta_engine.core.errors import InputError
 from datta_engine.core.limits import IMAGE_BYTES, IMAGE_PIXELS, IMAGE_SIDE, MB
-from datta_engine.data.deep_files import deep_page, deep_reader, read_deep_page
+from datta_engine.data.deep_files import check_channels, deep_reader, first_page, is_beyond_pillow, read_page
 from datta_engine.data.depth import DeepPicture
 from datta_engine.data.metadata import JPEG, PNG, TIFF, Stripped, exif_orientation, strip
 
@@ -36,6 +38,13 @@ _TURNS: dict[int | None, tuple[Image.Transpose, Callable[[NDArray[Any]], NDArray
 }
 """What makes each EXIF orientation upright, for Pillow and for an array."""
 _JPEG_END = b"\xff\xd9"
+_OTHER_FILES = {
+    rb"version https://git-lfs": "it is a Git LFS pointer, which `git lfs pull` replaces by the image",
+    rb"....ftyp(hei[cx]|mif1)": "it is HEIC, which must be converted first",
+    rb"\xff\x0a|....JXL ": "it is JPEG XL, which must be converted first",
+    rb"\xff\x4f\xff\x51|....jP  ": "it is JPEG 2000, which must be converted first",
+}
+"""How the files begin that are most often taken for a readable image."""
 
 for _library in "PIL", "tifffile", "imagecodecs":  # without a handler, their complaints land on the dashboard
     logging.getLogger(_library).addHandler(logging.NullHandler())
@@ -69,6 +78,7 @@ def read_header(path: Path) -> Header:
 
 def decode(path: Path, upright: bool = True) -> Picture:
     """Return a file's first picture, whatever format its ending claims. Raise `Unreadable` if there is none."""
+    ImageFile.LOAD_TRUNCATED_IMAGES = False  # training code often turns it on, and a model's file may import that
     picture, orientation = _read(path, lambda header, load: load())
     if not upright or orientation not in _TURNS:
         return picture
@@ -101,12 +111,14 @@ def _read(path: Path, use: Callable[[Header, _Load], _Result]) -> _Result:
         if status.st_size > IMAGE_BYTES:
             raise ValueError(f"it is larger than the limit of {IMAGE_BYTES // MB:,} MB")
         with path.open("rb") as file:
-            start = file.read(4)
-            if not start.startswith(TIFF):  # a TIFF is always stripped: after a damaged tag, Pillow ignores the rest
+            start = file.read(64)
+            # A TIFF is always stripped: after a damaged tag, Pillow ignores the rest.
+            if not start.startswith(TIFF) and not (start.startswith(JPEG) and _ends_in_zeros(file)):
                 try:
                     return use(*_with_pillow(file, None))
                 except Exception as error:
                     if not start.startswith((JPEG, PNG)) or isinstance(error, Image.DecompressionBombError):
+                        _refuse_other_file(start)
                         raise
             file.seek(0)
             stripped = strip(file.read())
@@ -114,6 +126,20 @@ def _read(path: Path, use: Callable[[Header, _Load], _Result]) -> _Result:
             return use(*_open_tiff(stripped))
         content = _with_end_marker(stripped.content) if start.startswith(JPEG) else stripped.content
         return use(*_with_pillow(io.BytesIO(content), stripped))
+
+
+def _refuse_other_file(start: bytes) -> None:
+    if starts_like_page(start):
+        raise ValueError("it is a web page, as a refused download leaves")
+    for pattern, cause in _OTHER_FILES.items():
+        if re.match(pattern, start, re.DOTALL):
+            raise ValueError(cause)
+
+
+def _ends_in_zeros(file: BinaryIO) -> bool:
+    """A copy or a download may reserve a file's whole size first. A JPEG decoder takes those zeros for pixels."""
+    file.seek(-2, io.SEEK_END)
+    return file.read() == b"\0\0"
 
 
 def _with_end_marker(jpeg: bytes | bytearray) -> bytes | bytearray:
@@ -124,6 +150,7 @@ def _with_end_marker(jpeg: bytes | bytearray) -> bytes | bytearray:
     """
     if _JPEG_END in jpeg:
         return jpeg
+    jpeg = jpeg[: len(jpeg.rstrip(b"\0")) + 2]  # the pixels themselves may end in a zero or two
     one, other = (jpeg + padding * 64 + _JPEG_END for padding in (b"\x00", b"\xaa"))
     first, second = (Image.open(io.BytesIO(content), formats=["JPEG"]) for content in (one, other))
     _check_size(first.size)
@@ -193,13 +220,12 @@ def _orientation(opened: Image.Image) -> int | None:
 
 
 def _open_tiff(stripped: Stripped) -> tuple[Header, _Load]:
-    if page := deep_page(stripped.content):
-        size = page.imagewidth, page.imagelength
-        _check_size(size)
-        _check_size((page.tilewidth or 1, page.tilelength or 1))
-        header = Header(size, True, False, stripped.more_pages, stripped.orientation)
-        return header, lambda: (read_deep_page(page), stripped.orientation)
-    try:
-        return _with_pillow(io.BytesIO(stripped.content), stripped)
-    except UnidentifiedImageError:
-        raise ValueError("it is a TIFF that is damaged, or whose channels or compression are not supported") from None
+    if not is_beyond_pillow(page := first_page(stripped.content)):
+        with suppress(UnidentifiedImageError):
+            return _with_pillow(io.BytesIO(stripped.content), stripped)
+    check_channels(page)
+    size = page.imagewidth, page.imagelength
+    _check_size(size)
+    _check_size((page.tilewidth or 1, page.tilelength or 1))
+    header = Header(size, True, False, stripped.more_pages, stripped.orientation)
+    return header, lambda: (read_page(page), stripped.orientation)

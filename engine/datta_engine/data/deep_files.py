@@ -1,6 +1,7 @@
 """Reads every bit of a PNG, PPM or TIFF file that has more than 8 bits a channel.
 
-Pillow drops the low byte of 16-bit colour, has no float64 or float colour, and misreads some deep TIFFs.
+Pillow drops the low byte of 16-bit colour, has no float64 or float colour, and misreads some deep TIFFs. The 8-bit
+TIFFs that it has no decoder for are read in the same way.
 """
 
 import io
@@ -16,7 +17,8 @@ from datta_engine.data.metadata import strip
 if TYPE_CHECKING:
     from tifffile import TiffPage
 
-_WHITE_IS_ZERO, _GREY, _RGB = 0, 1, 2
+_WHITE_IS_ZERO, _GREY, _RGB, _PALETTE = 0, 1, 2, 3
+_WEBP = 50001
 
 
 def deep_reader(opened: ImageFile.ImageFile, file: BinaryIO) -> Callable[[], DeepPicture] | None:
@@ -48,27 +50,39 @@ def deep_reader(opened: ImageFile.ImageFile, file: BinaryIO) -> Callable[[], Dee
     return colour_ppm if (codec, opened.mode, largest) == ("ppm", "RGB", 65535) else None
 
 
-def deep_page(tiff: bytes | bytearray) -> "TiffPage | None":
-    """Return the first page of a TIFF file if it is deep, and grey or RGB."""
+def first_page(tiff: bytes | bytearray) -> "TiffPage":
     from tifffile import TiffFile
 
-    page = TiffFile(io.BytesIO(tiff)).pages.first
+    return TiffFile(io.BytesIO(tiff)).pages.first
+
+
+def is_beyond_pillow(page: "TiffPage") -> bool:
+    """Return whether Pillow would open this page, and then misread it or fail."""
+    if page.photometric == _PALETTE:  # some writers leave the colours at 8 bits, which Pillow takes for black
+        return page.colormap is not None and bool(0 < page.colormap.max() < 256)
     deep = page.dtype is not None and (page.dtype.itemsize > 1 or page.dtype.kind == "i")
-    if not deep or page.photometric not in (_WHITE_IS_ZERO, _GREY, _RGB):
-        return None
-    if page.samplesperpixel not in ((3, 4) if page.photometric == _RGB else (1, 2)):
-        raise ValueError(f"it has {page.samplesperpixel} channels, and is neither grey nor RGB")
-    return page
+    return (deep or page.compression == _WEBP) and page.photometric in (_WHITE_IS_ZERO, _GREY, _RGB)
 
 
-def read_deep_page(page: "TiffPage") -> DeepPicture:
+def check_channels(page: "TiffPage") -> None:
+    """Refuse a page that `read_page` cannot turn into a picture."""
+    if page.dtype is None or page.photometric not in (_WHITE_IS_ZERO, _GREY, _RGB, _PALETTE):
+        raise ValueError("it is a TIFF that is damaged, or whose channels or compression are not supported")
+    if not (3 <= page.samplesperpixel <= 6 if page.photometric == _RGB else page.samplesperpixel <= 2):
+        raise ValueError(f"it has {page.samplesperpixel} channels, and is marked as neither grey nor RGB")
+
+
+def read_page(page: "TiffPage") -> DeepPicture:
     if not all(page.databytecounts) or len(page.dataoffsets) < np.prod(page.chunked):  # tifffile would fill in black
         raise ValueError("some of its pixels are missing")
     values = page.asarray(maxworkers=1)
+    if page.photometric == _PALETTE and page.colormap is not None:
+        indices = values.take(0, page.axes.index("S")) if "S" in page.axes else values
+        return DeepPicture(page.colormap.T[indices.astype(int)], (0, 255 if page.colormap.max() < 256 else 65535))
     if values.dtype.kind not in "uif":
         raise ValueError(f"its pixels are {values.dtype} numbers")
     channels = np.moveaxis(values, page.axes.index("S"), -1) if "S" in page.axes else values[..., None]
-    packed = values.dtype.kind == "u" and page.bitspersample < 8 * values.itemsize
+    packed = values.dtype.kind == "u" and (page.bitspersample < 8 * values.itemsize or values.itemsize == 1)
     return DeepPicture(
         channels[..., :3] if page.photometric == _RGB else channels[..., 0],
         (0, 2**page.bitspersample - 1) if packed else None,
