@@ -4,9 +4,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 from datta_engine import InputError
 from datta_engine.core.user_code import import_file
+from helpers import batches, model_file, run
+from videos import pictures, write_frames
 
 ONCE = "import builtins\nassert not hasattr(builtins, 'loaded')\nbuiltins.loaded = True\n"
 PROJECTS = {
@@ -65,3 +68,17 @@ def test_a_fault_in_a_package_names_the_line_each_time():
     for _ in range(2):
         with pytest.raises(InputError, match=r"No module named 'nets\.absent', at line 2"):
             import_file(file, "value")
+
+
+def test_the_switches_that_a_file_sets_are_put_back():
+    flags = {"input": write_frames("in", pictures(4)), "batch_size": 2, "lr": 0.01}
+    body = "net = tiny_net(); torch.set_grad_enabled(False); torch.set_default_dtype(torch.float64); return net"
+    run(model=model_file(body=body, name="script.py"), out="a", **flags)
+    assert (torch.is_grad_enabled(), torch.get_default_dtype()) == (True, torch.float32)
+    run(model=model_file(), out="b", **flags)
+    assert batches("a") == batches("b")
+
+
+def test_a_binary_classifier_with_one_logit_is_refused():
+    with pytest.raises(InputError, match="return two logits"):
+        run(input=write_frames("in", pictures(1)), model=model_file(1))

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 from torch.nn.utils import parametrizations, prune
 from torch.utils.data import TensorDataset
+from torchvision.ops import FrozenBatchNorm2d
 
 from datta_engine import InputError, adapt
 from helpers import images, randomized, tiny_net
@@ -144,6 +145,7 @@ UNUSABLE = {
     "no_grad in forward": (lambda: Wrapped(without_gradients), "no_grad"),
     "no norm runs": (lambda: Wrapped(lambda self, x: x.mean((2, 3))), "calls none"),
     "class numbers": (lambda: Wrapped(lambda self, x: self.net(x).argmax(1)), "no logits"),
+    "one row": (lambda: Wrapped(lambda self, x: self.net(x).mean(0, keepdim=True)), "1 rows of logits for 8"),
     "it raises": (lambda: Wrapped(lambda self, x: 1 / 0), "ZeroDivisionError"),
     "one channel": (lambda: nn.Sequential(nn.Conv2d(1, 3, 1), tiny_net()), r"shaped \(8, 3, 16, 16\)"),
     "a function": (lambda: torch.relu, "torch.nn.Module"),
@@ -157,9 +159,29 @@ def test_a_model_that_cannot_be_adapted_is_refused_with_the_cause(build, cause):
         played(build())
 
 
-def test_a_model_that_ends_in_a_softmax_gets_a_warning():
-    with pytest.warns(UserWarning, match="returns probabilities"):
-        played(tiny_net().append(nn.Softmax(1)))
+DOUBTFUL = {
+    "Remove its softmax": lambda: tiny_net().append(nn.Softmax(1)),
+    "Remove its sigmoid": lambda: tiny_net().append(nn.Sigmoid()),
+    "has one output": lambda: tiny_net(1),
+    "FrozenBatchNorm layers are not adapted": lambda: tiny_net(10, FrozenBatchNorm2d(4)),
+    "1 of the model's norm layers run without gradients": lambda: Wrapped(
+        lambda self, x: self.net[3:](torch.no_grad()(self.net[:3])(x))
+    ),
+}
+
+
+@pytest.mark.parametrize("told", DOUBTFUL)
+def test_a_model_that_would_be_adapted_badly_or_in_part_gets_a_warning(told):
+    with pytest.warns(UserWarning, match=told):
+        played(DOUBTFUL[told]())
+
+
+@pytest.mark.parametrize("method", ["datta", "t3a"])
+def test_a_model_that_squeezes_takes_a_batch_of_one(method):
+    squeezing = Wrapped(lambda self, x: self.net[-1](self.net[:-2](x).squeeze()))
+    adapters = adapt(squeezing, method), adapt(tiny_net(), method)
+    for count in 8, 1:
+        torch.testing.assert_close(*(adapter(images(count)) for adapter in adapters))
 
 
 def test_source_data_may_be_a_dataset_and_is_refused_if_it_would_spoil_the_targets():

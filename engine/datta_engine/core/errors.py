@@ -6,6 +6,10 @@ from collections.abc import Iterable, Sequence
 
 USER_CODE = "__datta_user_code__"
 """A global of this name marks the module of a user's model or method."""
+ONE_OUTPUT = (
+    "The model has one output, so every prediction would be the first class, with no entropy to lower. "
+    "Make a binary classifier return two logits: torch.cat([torch.zeros_like(z), z], 1) keeps its probabilities."
+)
 
 
 class InputError(ValueError):

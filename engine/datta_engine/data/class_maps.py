@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from datta_engine.core.errors import InputError, some, suggest
+from datta_engine.core.errors import ONE_OUTPUT, InputError, some, suggest
 from datta_engine.core.notes import Notes
 from datta_engine.data.base import Dataset
 from datta_engine.data.folder import natural, plain
@@ -21,6 +21,12 @@ from datta_engine.spec.settings import Settings
 _IMAGENET = 1000
 _SHOWN = 12
 """How many class names a note lists."""
+
+
+def count_outputs(model: ModelInput, side: int, settings: Settings) -> int:
+    if (outputs := model.count_outputs(side)) == 1 and settings.revision > 1:
+        raise InputError(ONE_OUTPUT)
+    return outputs
 
 
 def name_outputs(given: Sequence[str] | None, stated: Sequence[str] | None, outputs: int, notes: Notes) -> list[str]:
@@ -42,7 +48,7 @@ def name_outputs(given: Sequence[str] | None, stated: Sequence[str] | None, outp
 
 def fit_folder(dataset: Dataset, settings: Settings, model: ModelInput, reader: ImageReader, notes: Notes) -> Dataset:
     """Return the folder with the model's outputs as its labels, and with its images read by `reader`."""
-    outputs = model.count_outputs(reader.side)
+    outputs = count_outputs(model, reader.side, settings)
     places, names = map_classes(dataset.classes, settings, model.classes, outputs, notes)
     table = np.array(places or [0], np.int64)
     listed = cast(Sequence[FileDomain], dataset.domains)

@@ -1,7 +1,10 @@
 """Turns `--model` and `--checkpoint` into a network that takes RGB in [0, 1]."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import torch
 from torch import nn
 
 from datta_engine.core.bundled import DEMO_FOLDER
@@ -39,7 +42,7 @@ def load_model(settings: Settings, classes: int | None, progress: Progress, note
     set_normalization(model, settings, notes)
     if any(map(nn.parameter.is_lazy, model.network.parameters())):
         raise InputError(f"{spec} has lazy layers with no weights yet. Give --checkpoint, or run the model once.")
-    model.network.float().eval().requires_grad_(False)
+    model.network.float().requires_grad_(False).eval()
     model.fingerprint = fingerprint(model.network)
     return model
 
@@ -49,7 +52,8 @@ def _find(
 ) -> LoadedModel:
     kind, _, name = (part.strip() for part in spec.rpartition(":"))
     if code := code_file(spec):
-        model = _from_file(*code, checkpoint)
+        with _keeping_switches():
+            model = _from_file(*code, checkpoint)
     elif kind.lower() == "torchvision":
         model = from_torchvision(name, checkpoint, progress)
     elif spec.lower().startswith("timm:"):
@@ -96,6 +100,17 @@ def _from_zoo(
     network = entry.build(outputs)
     Checkpoint(path, remedy=entry.weights.by_hand(path)).load_into(network)
     return LoadedModel(network, name, 32, entry.targets)
+
+
+@contextmanager
+def _keeping_switches() -> Iterator[None]:
+    """Undo what a user's file sets for the whole process, as scripts for inference do with `set_grad_enabled`."""
+    dtype = torch.get_default_dtype()
+    try:
+        with torch.set_grad_enabled(torch.is_grad_enabled()):
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
 
 
 def _from_file(path: Path, function: str, checkpoint: Checkpoint | None) -> LoadedModel:

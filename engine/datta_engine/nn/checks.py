@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from datta_engine.core.devices import true_fp32
-from datta_engine.core.errors import InputError, describe, either
+from datta_engine.core.errors import ONE_OUTPUT, InputError, describe, either
 from datta_engine.core.notes import Notes
 from datta_engine.nn.layers import BATCH_NORMS, NORM_KINDS, Norm, clone, replace_norms
 from datta_engine.nn.network import Network
-from datta_engine.nn.survey import same_draws
+from datta_engine.nn.survey import Survey, same_draws
 from datta_engine.spec.declaration import MethodSpec
 
 _BY_DIMENSIONS = {2: nn.BatchNorm1d, 3: nn.BatchNorm1d, 4: nn.BatchNorm2d, 5: nn.BatchNorm3d}
@@ -65,9 +65,9 @@ def check_network(network: Network, example: Tensor, spec: MethodSpec, notes: No
     if not network.architecture.swap_layers:
         _unsync(network, spec, notes)
     check_layers(network.module, spec)
-    logits = survey.logits
-    if logits.ndim == 2 and logits.shape[1] > 1 and (logits >= 0).all() and (logits.sum(1) - 1).abs().max() < 1e-4:
-        notes.notice("The model returns probabilities, but methods take its output for logits. Remove its softmax.")
+    _check_output(survey, notes)
+    if spec.norms and any("FrozenBatchNorm" in type(layer).__name__ for layer in network.module.modules()):
+        notes.notice("The model's FrozenBatchNorm layers are not adapted. To adapt them, make them BatchNorm2d again.")
     if spec.norms and not network.architecture.swap_layers:
         _check_replacement(network, example, spec, notes)
     network.architecture.checked = True
@@ -85,6 +85,21 @@ def blaming_the_model(images: Tensor, verb: str = "take") -> Iterator[None]:
             f"The model cannot {verb} a batch shaped {tuple(images.shape)} ({describe(error)}). "
             "Check the model and the images."
         ) from error
+
+
+def _check_output(survey: Survey, notes: Notes) -> None:
+    logits = survey.logits
+    if len(logits) != survey.images:
+        raise InputError(
+            f"The model gives {len(logits)} rows of logits for {survey.images} images. It must give one for each."
+        )
+    if logits.ndim != 2:
+        return
+    if logits.shape[1] == 1:
+        notes.notice(ONE_OUTPUT)
+    elif survey.sigmoid or ((logits >= 0).all() and (logits.sum(1) - 1).abs().max() < 1e-4):
+        last = "sigmoid" if survey.sigmoid else "softmax"
+        notes.notice(f"The model returns probabilities, but methods take its output for logits. Remove its {last}.")
 
 
 def _adapted_kinds(spec: MethodSpec) -> tuple[type[nn.Module], ...]:
@@ -134,13 +149,13 @@ class _Trial(TorchFunctionMode):
         self._adapted = [module.get_submodule(name) for name in adapted]
         self._left_alone = {id(x) for m in module.modules() if not isinstance(m, Norm) for x in m.buffers(False)}
         self._depth = self._strays = 0
-        self._outputs: list[Tensor] = []
+        self._outputs: list[tuple[nn.Module, Tensor]] = []
         for layer in self._adapted:
             layer.requires_grad_(spec.trains)
             if isinstance(layer, Norm):
                 layer.register_forward_pre_hook(lambda *_: self._enter(1))
                 layer.register_forward_hook(lambda *_: self._enter(-1))
-            layer.register_forward_hook(lambda _, __, output: self._outputs.append(output))
+            layer.register_forward_hook(lambda layer, _, output: self._outputs.append((layer, output)))
 
     def _enter(self, change: int) -> None:
         self._depth += change
@@ -185,11 +200,17 @@ class _Trial(TorchFunctionMode):
         weights = [weight for layer in self._adapted for weight in layer.parameters()]
         if not weights or not self._outputs:
             return None
-        if not any(output.requires_grad for output in self._outputs):
+        learning = {layer for layer, output in self._outputs if output.requires_grad}
+        if not learning:
             return "The model runs its norm layers under torch.no_grad(), so they cannot learn. Remove that."
+        if stuck := {layer for layer, _ in self._outputs if [*layer.parameters()]} - learning:
+            notes.notice(
+                f"{len(stuck)} of the model's norm layers run without gradients, so they cannot learn. Look for "
+                "torch.no_grad(), or a checkpoint() with use_reentrant=True."
+            )
         if not logits.requires_grad:
             notes.notice("The model detaches its features, so no loss on its logits can train its norm layers.")
             return None
-        with blaming_the_model(self._example, "take the gradient of"), true_fp32():
+        with blaming_the_model(self._example, "take the gradient of"), true_fp32(), torch.enable_grad():
             torch.autograd.grad(logits.sum(), weights, allow_unused=True)
         return None

@@ -61,7 +61,7 @@ class Network:
 
         with self.head.register_forward_pre_hook(keep, with_kwargs=True):
             logits = self(images)
-        features = seen[-1]
+        features = torch.atleast_2d(seen[-1])
         return (features.mean((2, 3)) if features.ndim == 4 else features.flatten(1)).float(), logits
 
     @property

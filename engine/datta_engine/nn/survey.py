@@ -23,13 +23,17 @@ class Survey:
     """The linear layer or convolution that makes the logits."""
     norms: list[tuple[str, int]]
     """Each call of a norm layer, with the number of dimensions of its input. A layer may be called twice, or never."""
+    images: int
+    """How many the example had."""
+    sigmoid: bool
+    """The model puts its head's output through a sigmoid."""
 
 
 def pick_logits(output: Any, key: str | int | None) -> Tensor:
     """Return the part of a model's output that a survey found to be the logits."""
-    if key is None:
-        return output
-    return output[key] if isinstance(output, Mapping) or isinstance(key, int) else getattr(output, key)
+    if key is not None:
+        output = output[key] if isinstance(output, Mapping) or isinstance(key, int) else getattr(output, key)
+    return output[None] if output.ndim == 1 else output  # many a model's squeeze() takes away a batch of one
 
 
 @torch.no_grad()
@@ -58,7 +62,9 @@ def run_survey(model: nn.Module, example: Tensor) -> Survey:
     key = _find_logits(output, heads)
     logits = pick_logits(output, key)
     makers = [name for name, _, made in heads if key is not None and _same(made, logits)]
-    return Survey(key, logits, next(reversed(makers or [name for name, _, _ in heads]), None), norms)
+    sigmoid = any(made is not None and _same(made.sigmoid(), logits) for _, _, made in heads)
+    head = next(reversed(makers or [name for name, _, _ in heads]), None)
+    return Survey(key, logits, head, norms, len(example), sigmoid)
 
 
 def same_draws(device: torch.device) -> Any:

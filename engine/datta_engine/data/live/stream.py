@@ -14,7 +14,7 @@ import torch
 from datta_engine.core.errors import InputError
 from datta_engine.core.notes import Notes
 from datta_engine.core.progress import Progress
-from datta_engine.data.class_maps import name_outputs
+from datta_engine.data.class_maps import count_outputs, name_outputs
 from datta_engine.data.guessing import choose_reader
 from datta_engine.data.live.batcher import Batcher, Gathered
 from datta_engine.data.live.frames import Mark
@@ -67,7 +67,8 @@ class InputStream(Stream):
             source.wait_for_survey(self.progress)
         self._reader = choose_reader(source.survey, settings, model.side, model.preprocessing, self.notes)
         self.side = self._reader.side
-        self.classes = name_outputs(settings.classes, model.classes, model.count_outputs(self.side), self.notes)
+        outputs = count_outputs(model, self.side, settings)
+        self.classes = name_outputs(settings.classes, model.classes, outputs, self.notes)
         skip_bad = source.endless if settings.skip_bad is None else settings.skip_bad
         self.settings = settings.model_copy(update={"image_size": self.side, "skip_bad": skip_bad})
         if source.count is not None:
