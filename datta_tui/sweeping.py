@@ -34,6 +34,8 @@ def run_sweep(sweep: Sweep, resources: Resources | None, jobs: int | None, dry_r
     if resources:
         slurm.check_slurm(sweep.folder)
     status = 0
+    if sweep.idle:
+        line(f"note: The file varies {some(sweep.idle)}, which none of these runs' methods reads.")
     if sweep.contests:
         # A fault in the test runs should show now, and not after hours of tuning.
         anyone = distinct([*sweep.points, *(contest[0].test for contest in sweep.contests)], sweep.varied)

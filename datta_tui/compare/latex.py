@@ -26,7 +26,7 @@ Lines = list[str]
 
 
 def as_latex(comparison: Comparison, summary: bool) -> str:
-    tables = []
+    tables: list[str] = []
     for section in paper_sections(comparison, summary):
         for sheet in section.sheets:
             for caption, body, wide in _parts(sheet, section.title.removesuffix(".")):

@@ -1,6 +1,7 @@
 """Turns any text into LaTeX that compiles with no package, under pdfLaTeX, XeLaTeX and LuaLaTeX."""
 
 import itertools
+import re
 import unicodedata
 
 from anyascii import anyascii
@@ -39,7 +40,7 @@ def escape(text: str) -> str:
     for known, characters in itertools.groupby(text, lambda character: _spelled(character) is not None):
         run = "".join(characters)
         if known:
-            parts.append("".join(_spelled(character) or "" for character in run.replace("--", "-\0-")))
+            parts.append("".join(_spelled(character) or "" for character in re.sub("(?<=-)(?=-)", "\0", run)))
         else:
             parts.append(f"{SCRIPT_MACRO}{{{run}}}{{{escape(anyascii(run)) or '?'}}}")
     return "".join(parts)
@@ -51,7 +52,7 @@ def _spelled(character: str) -> str | None:
         return "{}"
     if character in _SYMBOLS or character.isascii():
         return _SYMBOLS.get(character, character)
-    base, *marks = unicodedata.normalize("NFD", character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
     if base in _SYMBOLS and base.isalpha():
         return _SYMBOLS[base]
     if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:

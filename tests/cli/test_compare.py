@@ -13,40 +13,18 @@ from statistics import fmean
 
 import pytest
 from PIL import Image
+from records import SWEEP, compared, labels, printed, record, refused, three_seeds
 
 from datta_engine.comparison.curves import delta_studies, detector_study, error_so_far
 from datta_engine.comparison.tables import compare
-from datta_engine.record.events import Batch, DomainPlan, End, Pace, Start
-from datta_engine.record.writer import Recorder
-from datta_engine.spec.config import resolve
 from datta_engine.spec.presets import TEST_CORRUPTIONS
 from datta_engine.spec.registry import METHODS
+from datta_engine.sweep.grid import read_sweep
 from datta_tui.compare.figures import figures
-from helpers import SHORT, cli, read_json, refusal
+from helpers import SHORT, cli, read_json
 
-SWEEP = Path("sweep")
 WRN = "robustbench/cifar10/Standard"
-
-
-def record(method, errors=(10, 20), names=("fog", "snow"), batches=1, resets=(), config=(), summary=(), **flags):
-    """Each batch has 100 images, of which its domain's error are wrong. `config` and `summary` overwrite keys."""
-    directory = SWEEP / f"run{len(list(SWEEP.glob('run*'))):03}"
-    recorder = Recorder(resolve({"method": method, **flags}, import_plugin=False).model_dump(mode="json"), directory)
-    plan = [DomainPlan(name, 100 * batches, batches) for name in names]
-    recorder.write(Start(plan, ["a", "b"], "CPU", "net", "f" * 64))
-    for index in range(len(names) * batches):
-        name, error = names[index // batches], errors[index // batches]
-        labels = None if error is None else [1] * error + [0] * (100 - error)
-        recorder.write(Batch(index, name, labels, [0] * 100, index in resets))
-    recorder.write(Pace(100, 2.0 + flags.get("seed", 0), 0, peak_bytes=(1 + flags.get("seed", 0)) << 20))
-    recorder.write(End("completed"))
-    edit(directory / "config.json", {"domains": list(names), **dict(config)})
-    edit(directory / "summary.json", summary)
-    return directory
-
-
-def edit(path, changes):
-    path.write_text(json.dumps(read_json(path) | dict(changes)))
+VIT = "timm:vit_base_patch16_224.augreg_in21k_ft_in1k"
 
 
 def filtered(method, errors, raw, **flags):
@@ -56,23 +34,6 @@ def filtered(method, errors, raw, **flags):
     ]
     summary = {"raw_error": fmean(raw), "domains": domains}
     return record(method, errors, config={"label_filter": True}, summary=summary, **flags)
-
-
-def printed(*arguments):
-    result = cli("compare", SWEEP, *arguments)
-    assert result.exit_code == 0, result.output
-    return result.stdout
-
-
-def labels():
-    return [[row.label for row in table.rows] for table in compare([SWEEP]).tables]
-
-
-def three_seeds():
-    """Source's means are 40, 42 and 44. Tent's are 1, 2 and 3 below, but it is worse on snow."""
-    for seed in range(3):
-        record("source", (50 + 2 * seed, 30 + 2 * seed), seed=seed)
-        record("tent", (38, 40 + 2 * seed), seed=seed)
 
 
 def test_means_deviations_and_the_paired_interval():
@@ -119,7 +80,7 @@ def test_rows_are_labelled_by_the_settings_that_differ_and_matter():
     record("ttbn", summary={"steered": True})
     ttbn = ["ttbn detector=robust sensitivity=2.0", "ttbn (steered)"]
     assert labels() == [["source", *ttbn, "tent", "datta lr=1e-05", "datta lr=0.001"]]
-    assert "Give one of 'datta lr=1e-05', 'datta lr=0.001'" in refusal("compare", SWEEP, "--baseline", "DA-TTA")
+    assert "Give one of 'datta lr=1e-05', 'datta lr=0.001'" in refused("--baseline", "DA-TTA")
     assert compare([SWEEP], "datta lr=1e-05").tables[0].baseline.runs[0].config["lr"] == 1e-5
 
 
@@ -127,7 +88,9 @@ def test_own_methods_are_told_apart_by_file_and_options_and_never_imported():
     Path("a.py").write_text("open('imported', 'w')")
     record("a.py:Mine", options={"k": 1}, model="a.py:build")
     record("a.py:Mine", options={"k": 2}, model="a.py:build")
-    printed("--out", "out")
+    for form in "terminal", "markdown", "csv", "latex", "json":
+        printed("--format", form)
+    assert dict(figures(compare([SWEEP])))
     assert not Path("imported").exists()
     assert labels() == [["Mine options.k=1", "Mine options.k=2"]]
     record("tent", config={"method": "/b.py:Mine"}, model="a.py:build")
@@ -164,7 +127,7 @@ def test_a_published_batch_size_shares_the_table_and_another_does_not():
 def test_another_protocol_has_its_own_table_and_a_warning(changes, difference):
     record("tent")
     record("tent", **changes)
-    result = cli("compare", SWEEP)
+    result = compared()
     assert f"Warning: The protocols differ: {difference}. " in result.stderr
     assert "Protocol 2" in result.stdout
 
@@ -189,7 +152,7 @@ def as_published(method="datta", images=10_000, config=(), summary=(), **flags):
     config, summary = {"weights": WRN, **dict(config)}, {"domains": domains, **dict(summary)}
     record(method, config=config, summary=summary, **{"dataset": "cifar10-c"} | flags)
     figure = compare([SWEEP]).tables[0].rows[0].published
-    return figure and (figure.error, figure.table)
+    return figure and (figure.error, figure.table or figure.source.partition(",")[0])
 
 
 def imagenet(depth):
@@ -206,6 +169,8 @@ def imagenet(depth):
         ({"method": "eata", "order": "iid", "source_data": "/clean"}, (18.2, 7)),
         (imagenet(50), (64.8, 8)),
         (imagenet(18) | {"order": "iid"}, (69.3, 6)),
+        (imagenet(50) | {"batch_size": 40}, (64.8, 8)),
+        ({"method": "tent", "order": "given", "batch_size": 200, "estimate": True}, (18.6, "Wang et al.")),
     ],
 )
 def test_the_published_figure_stands_beside_the_same_experiment(changes, figure):
@@ -220,14 +185,38 @@ def test_the_published_figure_stands_beside_the_same_experiment(changes, figure)
         *({"continual": True}, {"lr": 1e-3}, {"batch_size": 32}, {"source_stats": "bn"}, {"dataset": "cifar100-c"}),
         *({"config": {key: True}} for key in ("generated", "label_filter", "clean_data")),
         *({"config": {"weights": "wrn-28-10 with mine.pt"}}, {"config": {"schedule": "gradual"}}),
-        *({"summary": {"steered": True}}, {"mean": "0.5,0.5,0.5", "std": "1,1,1"}),
+        *(
+            {"summary": {"steered": True}},
+            {"guard": True},
+            {"config": {"a_later_setting": 1}},
+            {"mean": "0.5,0.5,0.5", "std": "1,1,1"},
+        ),
         imagenet(50) | {"order": "dirichlet"},
         imagenet(18) | {"method": "note"},
+        imagenet(50) | {"method": "tent", "order": "iid", "batch_size": 40},
+        {"method": "tent", "order": "given"},
     ],
     ids=str,
 )
 def test_and_beside_no_other(changes):
     assert as_published(**changes) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "weights", "accuracies"),
+    [
+        ("wild-label-shift", "timm:resnet50_gn.a1h_in1k", {"source": 30.6, "tent": 22.0, "eata": 31.6, "sar": 37.2}),
+        ("wild-label-shift", VIT, {"source": 29.9, "tent": 47.3, "eata": 49.9, "sar": 58.0}),
+        ("tent-example", WRN, {"source": 56.5, "ttbn": 79.6, "tent": 81.4}),
+    ],
+)
+def test_a_bundled_file_is_the_experiment_that_its_authors_published(name, weights, accuracies):
+    for point in read_sweep(Path(name), {"seed": 0}).points:
+        if point.settings.model in (weights, "wrn-28-10"):
+            as_published(images=point.settings.samples or 10_000, config={"weights": weights}, **point.request)
+    (table,) = compare([SWEEP]).tables
+    assert {row.label: 100 - row.published.error for row in table.rows if row.published} == pytest.approx(accuracies)
+    assert "as in github.com/mr-eggplant/SAR, under" in printed("--format", "latex") or name == "tent-example"
 
 
 def test_filtered_and_raw_errors_stand_side_by_side_against_the_filtered_source():
@@ -264,6 +253,56 @@ def test_resets_are_scored_against_the_true_shifts():
         "The resets of datta are not scored",
         "The running error of datta is not drawn",
     ]
+
+
+@pytest.mark.parametrize("start", [{"boundaries_known": False}, {"labelled": False}], ids=["now", "first release"])
+def test_resets_are_only_counted_where_the_boundaries_are_not_known(start):
+    record("datta", [None], ["frames"], batches=9, resets=(3, 6), start=start, dataset="demo")
+    text = printed("--format", "markdown")
+    assert "| method | resets |\n| :-- | --: |\n| datta | 2 |" in text
+    assert not any(claim in text for claim in ("false alarm", "found", "delay"))
+    resets = json.loads(printed("--format", "json"))["tables"][0]["rows"][0]["resets"]
+    assert resets == {"count": 2, "shifts": None, "found": None, "false_alarms": None, "delay": None}
+
+
+@pytest.mark.parametrize("summary", [{}, {"skipped": 0}], ids=["now", "first release"])
+def test_skipped_batches_show_in_every_format(summary):
+    run = record("tent", batches=3, skips=(1, 2), summary=summary)
+    assert f"Warning: {run} skipped 2 of 6 batches" in compared().stderr
+    for arguments in ["markdown"], ["latex"], ["markdown", "--summary"]:
+        assert "not finite, in all seeds): tent 2." in printed("--format", *arguments).lower()
+    assert next(csv.DictReader(io.StringIO(printed("--format", "csv"))))["skipped"] == "2"
+
+
+def estimated(error, verdict, seed):
+    figures = {"estimated_error": error, "estimated_source_error": 40, "verdict": verdict}
+    domains = [{"name": "fog", "samples": 100, **figures}, {"name": "snow", "samples": 100, "verdict": "unclear"}]
+    summary = figures | {"domains": domains}
+    record("tent", (None, None), dataset="folder", labels=False, estimate=True, seed=seed, summary=summary)
+
+
+def test_estimates_are_marked_and_never_pass_for_errors():
+    record("tent", (None, None), dataset="folder", labels=False)  # of two runs with one seed, the other is kept
+    for seed, (error, verdict) in enumerate([(70, "harms"), (80, "harms"), (45, "unclear")]):
+        estimated(error, verdict, seed)
+    text = printed("--format", "markdown").replace("\\~", "~")
+    assert "| tent | 3 | ~65.0 ± 18.0 | ~40.0 ± 0.0 | 2 harms, 1 unclear |" in text
+    assert "| tent | ~65.0 unclear |" in text
+    assert "~ marks an estimate made without labels" in text
+    assert r"Tent & $\sim$65.0 $\pm$ 18.0 & 2 harms, 1 unclear" in printed("--format", "latex", "--summary")
+    line = next(csv.DictReader(io.StringIO(printed("--format", "csv"))))
+    assert (line["error"], line["estimated_error"], line["verdict"]) == ("", "65.0", "unclear")
+
+
+@pytest.mark.parametrize("file", ["events.jsonl", "pace.jsonl"])
+@pytest.mark.parametrize(
+    ("line", "cause"), [(b"x" * 16_000_001, "beyond the limit"), (b"{", "is damaged")], ids=["long", "cut"]
+)
+def test_a_bad_line_in_any_record_is_refused(file, line, cause):
+    record("source")
+    with (record("tent") / file).open("ab") as events:
+        events.write(line + b"\n")
+    assert cause in refused()
 
 
 def test_unlabelled_runs_have_a_cost_and_no_error():
@@ -313,7 +352,7 @@ def test_runs_are_found_at_any_depth_and_unfinished_ones_are_named():
 def test_bad_input_is_refused_in_one_line(changes, arguments, words):
     Path("empty").mkdir()
     record("tent", **changes)
-    assert words in refusal("compare", SWEEP, *arguments)
+    assert words in refused(*arguments)
 
 
 def test_twenty_methods_and_fifteen_domains_fit_eighty_columns(monkeypatch):
@@ -372,12 +411,12 @@ def test_figures_9_and_10_are_drawn_when_the_runs_vary_their_settings():
     assert taus.lines[0].get_xydata().tolist() == [[1.1, 10], [1.3, 30]]
 
 
-@pytest.mark.parametrize("arguments", [["--help"], [str(SWEEP)]])
-def test_tables_need_neither_pytorch_nor_matplotlib(arguments):
+def test_help_and_tables_need_neither_pytorch_nor_matplotlib():
     three_seeds()
-    command = [sys.executable, "-X", "importtime", "-m", "datta_tui", "compare", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    modules = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
+    calls = "; ".join(f"app(['compare', {argument!r}], standalone_mode=False)" for argument in ("--help", str(SWEEP)))
+    program = f"import sys; from datta_tui.cli import app; {calls}; print(*sys.modules, file=sys.stderr)"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    modules = set(done.stderr.split())
     assert "typer" in modules
     assert not modules & {"torch", "matplotlib", "textual"}
 
@@ -402,7 +441,7 @@ def test_real_runs_beyond_the_paper_name_what_was_switched_on():
         assert cli("run", *SHORT, *stream, *switches, "--out", SWEEP / str(seed)).exit_code == 0
     for form, summary in itertools.product(("markdown", "csv", "latex", "json"), ([], ["--summary"])):
         text = printed("--format", form, *summary)
-        assert "ttbn detector=robust sensitivity=2.0 label-filter" in text.lower() or form == "latex"
+        assert "ttbn detector=robust sensitivity=2.0 label-filter" in text.lower().replace(r" \\ ", " ")
         assert "up to 80 images each, batch 40, schedule uneven, 2 rounds" in text
     (table,) = compare([SWEEP]).tables
     raw = [read_json(SWEEP / seed / "summary.json")["raw_error"] for seed in "01"]

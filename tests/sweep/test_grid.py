@@ -1,9 +1,11 @@
 """Sweep files, and the bundled ones."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from sweeping import file, names, refused, swept
 
 from datta_engine.comparison.tables import compare
 from datta_engine.spec.config import resolve
@@ -11,16 +13,18 @@ from datta_engine.spec.files import bundled, read_file
 from datta_engine.sweep import grid
 from datta_engine.sweep.folder import REQUEST, place
 from datta_engine.sweep.grid import read_sweep
+from datta_engine.sweep.points import distinct, identity
 from datta_engine.sweep.resources import read_resources
 from helpers import cifar_folder, cli, refusal, run
 
 SWEEPS = {
     **{"non-iid": 288, "continual": 144, "table-6": 66, "table-7": 99, "table-8": 45},
-    **{"figure-9": 180, "figure-10": 78, "tuning": 54},
+    **{"figure-9": 180, "figure-10": 78, "tuning": 54, "imagenet-batch-size": 12, "tent-example": 3},
+    **{"wild-label-shift": 36, "wild-mixed": 36, "wild-batch-1": 51},
 }
 GRIDS = {name for name, path in bundled().items() if read_file(path).keys() & {"grid", "cases"}}
 TINY = {"dataset": "demo", "domains": "contrast", "samples": 4, "seed": 0}
-TINY |= {"source_samples": 40, "rmt_warmup": 40, "memo_views": 2}
+TINY |= {"source_samples": 40, "rmt_warmup": 40, "memo_views": 2, "cotta_views": 2, "thumbnails": 0}
 CASES = """
 samples = 40
 [grid]
@@ -33,15 +37,6 @@ method = "datta"
 short-window = 1
 seed = 5
 """
-
-
-def file(text):
-    Path("s.toml").write_bytes(text.encode())
-    return Path("s.toml")
-
-
-def names(text, **flags):
-    return [point.name for point in read_sweep(file(text), flags).points]
 
 
 def test_cases_are_crossed_with_the_grid_and_override_it():
@@ -103,6 +98,8 @@ def test_paths_name_a_run_only_where_nothing_else_does():
         ("[grid]\ndevice = ['cpu', 'cuda:99']", "There is no device"),
         ("[grid]\ndataset = ['demo', 'cifar10-c']", "CIFAR-10-C was not found"),
         ("source-data = 'nowhere'", "There are no images in"),
+        ("input = 'camera:0'", "input that ends"),
+        ("input = 'nothing.mp4'", "There is no file or folder"),
         ("[slurm]\ngpu = 1", "Did you mean gpus?"),
         ("[slurm]\ntime = '4:00'", "HOURS:MINUTES:SECONDS"),
         ("[slurm]\nmemory = 16", "a unit"),
@@ -112,18 +109,18 @@ def test_paths_name_a_run_only_where_nothing_else_does():
     ids=lambda value: value[:30],
 )
 def test_a_fault_anywhere_in_the_file_starts_nothing(text, cause):
-    assert cause in refusal("sweep", file(text))
+    assert cause in refused(file(text))
 
 
 def test_a_grid_beyond_the_limit_is_refused_before_any_run_is_resolved(monkeypatch):
     monkeypatch.setattr(grid, "merge", None)
     text = "[grid]\n" + "".join(f"{key} = {[*range(1, 1000)]}\n" for key in ("seed", "lr", "tau", "delta"))
-    assert "more than 20,000 runs" in refusal("sweep", file(text))
+    assert "more than 20,000 runs" in refused(file(text))
 
 
 def test_missing_source_images_are_found_before_the_first_run(offline):
     text = f"dataset = 'cifar10-c'\ndata-dir = '{cifar_folder()}'\ndomains = 'fog'\ngrid.method = ['tent', 'eata']"
-    assert "eata needs clean images" in refusal("sweep", file(text))
+    assert "eata needs clean images" in refused(file(text))
 
 
 @pytest.mark.parametrize(
@@ -145,7 +142,7 @@ def test_time_is_read_as_slurm_reads_it(time, minutes):
 
 
 def test_a_dry_run_lists_the_runs_and_writes_nothing():
-    result = cli("sweep", file(CASES), "--dry-run")
+    result = swept(file(CASES), "--dry-run")
     assert (result.exit_code, result.stdout.count("  to do  ")) == (0, 5)
     assert not Path("runs").exists()
 
@@ -169,16 +166,26 @@ def test_each_of_the_papers_sweeps_has_its_size_and_asks_for_a_gpu(name):
     assert read_resources(sweep.slurm, []).gpus == 1
 
 
-@pytest.mark.parametrize("name", sorted(GRIDS))
-def test_each_bundled_sweep_runs_on_the_demo(name):
-    assert cli("sweep", name, "--dataset", "demo", "--samples", 80, "--dry-run").exit_code == 0
+@pytest.fixture(scope="module")
+def tried():
+    """The runs that earlier files have made, by their identity. Many files share some."""
+    return {}
 
-    runs, _ = place(read_sweep(Path(name), TINY))
+
+@pytest.mark.parametrize("name", sorted(GRIDS))
+def test_each_bundled_sweep_runs_on_the_demo(name, tried):
+    assert swept(name, "--dataset", "demo", "--samples", 80, "--seed", 0, "--dry-run").exit_code == 0
+
+    sweep = read_sweep(Path(name), TINY)
+    runs, _ = place(replace(sweep, points=distinct([*sweep.points, *(each[0].test for each in sweep.contests)], ())))
     methods = {member.settings.method: member for member in runs}
+    directories = []
     for member in {member.name: member for member in (runs[0], *methods.values())}.values():
-        member.claim()
-        run(**read_file(member.directory / REQUEST), out=member.directory)
-    rows = [row for table in compare([Path(f"runs/{name}-demo")]).tables for row in table.rows]
+        if (key := identity(member.point.request, member.point.spec, ())) not in tried:
+            member.claim()
+            run(**read_file(member.directory / REQUEST), out=member.directory)
+        directories.append(tried.setdefault(key, member.directory))
+    rows = [row for table in compare(directories).tables for row in table.rows]
     assert {row.variant.method for row in rows} == methods.keys()
 
 

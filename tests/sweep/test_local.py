@@ -13,6 +13,7 @@ import psutil
 import pytest
 from slow_run import SlowRun
 from stand_in import FAILS_ONCE, HANGS, IS_KILLED, MEETS, command_line
+from sweeping import swept
 from waiting import until
 
 from datta_engine.record.writer import Recorder
@@ -20,9 +21,17 @@ from datta_engine.sweep import preflight, process
 from datta_engine.sweep.folder import locked, place
 from datta_engine.sweep.grid import read_sweep
 from datta_engine.sweep.local import run_locally
-from helpers import batches, cli, read_json, run
+from helpers import read_json
 
 FOLDER = Path("runs/s")
+WITH_STAND_INS = f"""
+import signal, sys, types; sys.path.append({str(Path(__file__).parent)!r})
+signal.signal(signal.SIGINT, signal.default_int_handler)
+import stand_in, datta_engine.sweep.process as process, datta_tui.cli as cli, datta_tui.sweeping as sweeping
+process.command_line, sweeping._check = stand_in.command_line, lambda *_, **__: None
+sys.modules["datta_engine.sweep.preflight"] = types.SimpleNamespace(count_gpus=lambda: 0)
+cli.main()"""
+"""The command without its check of the runs, which would take seconds to import PyTorch."""
 
 
 @pytest.fixture
@@ -32,26 +41,18 @@ def stand_in(monkeypatch):
 
 def sweep(seeds, *flags, shared=""):
     Path("s.toml").write_text(f"{shared}\n[grid]\nseed = {seeds}")
-    return cli("sweep", "s.toml", *flags)
+    return swept("s.toml", *flags)
 
 
 def configs():
     return {path.parent.name: read_json(path) for path in FOLDER.glob("*/config.json")}
 
 
-def test_real_runs_on_a_terminal_equal_single_ones_and_are_not_repeated():
-    Path("s.toml").write_text("domains = 'contrast'\nsamples = 80\ngrid.method = ['tent', 'datta']")
-    child = pexpect.spawn(sys.executable, ["-m", "datta_tui", "sweep", "s.toml", "-j", "2"], timeout=300)
+def test_a_terminal_shows_a_bar():
+    Path("s.toml").write_text("grid.seed = [0, 1]")
+    child = pexpect.spawn(sys.executable, ["-c", WITH_STAND_INS, "sweep", "s.toml", "-j", "2"], timeout=300)
     screen = child.read().decode()
     assert (child.wait(), "0/2" in screen, "2 of 2 runs done" in screen) == (0, True, True), screen
-    run(domains="contrast", samples=80, method="tent", device="auto", out="single")
-    assert [batch["labels"] for batch in batches(FOLDER / "tent")] == [batch["labels"] for batch in batches("single")]
-    assert configs()["tent"] | {"out": 0, "device_name": 0} == read_json("single/config.json") | {
-        "out": 0,
-        "device_name": 0,
-    }
-    assert "Completed" in (FOLDER / "datta/run.log").read_text()
-    assert "2 done, 0 to do" in cli("sweep", "s.toml").stdout
 
 
 def test_a_failure_is_named_and_the_next_call_does_only_that_run(stand_in):
@@ -92,15 +93,21 @@ def test_a_record_stays_where_it_is_if_starting_again_would_do_harm(stand_in, wh
     assert not (FOLDER / ".unfinished").exists()
 
 
-def test_a_killed_run_is_resumed_to_the_record_of_an_undisturbed_one():
+def test_a_real_run_that_is_killed_ends_as_a_single_undisturbed_one_and_is_not_repeated():
     slow = SlowRun()
     with closing(run_locally(place(read_sweep(Path("s.toml"), {}))[0], 1, [])) as statuses:
         until(lambda: next(statuses).ended or slow.checkpoint.exists())
         os.kill(slow.processes()[0], signal.SIGKILL)
         assert "signal 9" in until(lambda: next(statuses).ended)[0][1]
     slow.hurry()
-    assert cli("sweep", "s.toml").exit_code == 0
+    assert swept("s.toml").exit_code == 0
     slow.check_resumed(attempts=2)
+    assert configs()["tent"] | {"out": 0} == read_json("undisturbed/config.json") | {"out": 0}
+    assert "Completed" in (slow.directory / "run.log").read_text()
+    assert "1 done, 0 to do" in swept("s.toml").stdout
+    with Path("net.py").open("a") as code:
+        code.write("# edited")
+    assert "used an earlier version of" in swept("s.toml").stdout
 
 
 def test_a_killed_run_is_reported_as_such(stand_in):
@@ -154,13 +161,7 @@ def test_two_sweeps_never_work_in_one_folder(stand_in):
 
 def test_ctrl_c_leaves_no_process_behind():
     Path("s.toml").write_text(f"grid.seed = {[HANGS, HANGS + 1, 0]}")
-    program = f"""
-import signal, sys; sys.path.append({str(Path(__file__).parent)!r})
-signal.signal(signal.SIGINT, signal.default_int_handler)
-import stand_in, datta_engine.sweep.process as process, datta_tui.cli as cli
-process.command_line = stand_in.command_line
-cli.main()"""
-    with subprocess.Popen([sys.executable, "-c", program, "sweep", "s.toml", "-j", "2"]) as parent:
+    with subprocess.Popen([sys.executable, "-c", WITH_STAND_INS, "sweep", "s.toml", "-j", "2"]) as parent:
         until(lambda: len(list(Path().glob("pids-*.txt"))) == 2)
         children = [psutil.Process(int(pid)) for path in Path().glob("pids-*.txt") for pid in path.read_text().split()]
         parent.send_signal(signal.SIGINT)

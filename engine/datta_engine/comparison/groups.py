@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from datta_engine.comparison.digests import code_digest, data_digest, data_unknown, drawn_digest, fill_in
-from datta_engine.comparison.protocol import Protocol, key_of, protocol_of
+from datta_engine.comparison.digests import code_digest, data_digest, drawn_digest, fill_in
+from datta_engine.comparison.protocol import Protocol, digest_of, key_of, protocol_of
 from datta_engine.comparison.runs import Run
 from datta_engine.comparison.settings import preset
 from datta_engine.record.directory import MODEL_IMPORTS
@@ -58,7 +58,9 @@ def _identify_data(protocols: dict[Run, Protocol]) -> None:
     digests = fill_in({run: data_digest(run) for run in protocols}, lambda run: key_of(protocols[run], ["batch_size"]))
     drawn: dict[tuple[str, int], dict[Run, str]] = {}
     for run, protocol in protocols.items():
-        known = run.history.items if run.from_adapt and data_unknown(run) else digests[run]
+        known = digests[run]
+        if run.from_adapt or (known and protocol["dataset"] == "input"):  # the labels come apart from the images
+            known = digest_of([known, run.history.items])
         protocol["data_digest"] = known or protocol["data_digest"]
         if digest := drawn_digest(run):
             drawn.setdefault((key_of(protocol, ["batch_size"]), run.seed), {})[run] = digest

@@ -28,9 +28,8 @@ class History:
     batches: int = 0
     skipped: int = 0
     """The first release's summaries lack this count."""
-    largest_batch: int = 0
     items: str = ""
-    """For a stream of unknown length, a digest of its labels and ids in their order."""
+    """If asked for, a digest of its labels and ids in their order."""
 
 
 def read_events(directory: Path) -> Iterator[StoredEvent]:
@@ -41,17 +40,15 @@ def read_events(directory: Path) -> Iterator[StoredEvent]:
             return
 
 
-def read_history(directory: Path) -> History:
+def read_history(directory: Path, digest_items: bool) -> History:
     if not (directory / EVENTS).exists():
         return History()
-    tally, largest, labels, ids = Tally(), 0, hashlib.sha256(), hashlib.sha256()
+    tally, labels, ids = Tally(), hashlib.sha256(), hashlib.sha256()
     for event in read_events(directory):
         tally.add(event)
-        if isinstance(event, Batch):
-            largest = max(largest, len(event.predictions))
-            if tally.start and not tally.start.domains:
-                for digest, values in (labels, event.labels), (ids, event.ids):
-                    digest.update(b"".join(map(msgspec.msgpack.encode, values or ())))
+        if digest_items and isinstance(event, Batch):
+            for digest, values in (labels, event.labels), (ids, event.ids):
+                digest.update(b"".join(map(msgspec.msgpack.encode, values or ())))
     return History(
         whole=tally.end is not None,
         planned=not tally.start or bool(tally.start.domains),
@@ -59,6 +56,5 @@ def read_history(directory: Path) -> History:
         shifts=tuple(tally.shifts),
         batches=tally.batches,
         skipped=tally.skipped,
-        largest_batch=largest,
         items=hashlib.sha256(labels.digest() + ids.digest()).hexdigest(),
     )

@@ -155,7 +155,7 @@ def _finished_run(directory: Path, config: dict[str, Any], summary: Summary) -> 
     may_be_endless = summary.status == "interrupted" and config.get("dataset") == "input" and summary.domains
     if summary.status != "completed" and not may_be_endless:
         return None
-    history = read_history(directory)
+    history = read_history(directory, digest_items=config.get("dataset") == "input")
     if summary.status != "completed" and history.planned:
         return None
     if not summary.domains:
@@ -168,8 +168,6 @@ def _finished_run(directory: Path, config: dict[str, Any], summary: Summary) -> 
         raise _damaged(directory / CONFIG, error) from None
     if config["dataset"] == "input":
         config = {"domains": [], "order": "given"} | config
-    if config.get("recorded_by") == "adapt" and history.largest_batch:  # the user's loop chose it, not the setting
-        config["batch_size"] = history.largest_batch
     inputs = _read(directory / INPUTS, _Inputs)
     return Run(directory, config, summary, history, inputs.digests if inputs else {}, _read(directory / TUNING, Tuning))
 

@@ -22,10 +22,16 @@ def import_digests(settings: Settings) -> dict[str, str]:
     files = {}
     for label, given in (MODEL_IMPORTS, settings.model), (METHOD_IMPORTS, settings.method):
         if code := code_file(given):
-            files[label] = _reached(code[0], [*_roots(code[0]), Path.cwd()]) - {code[0].resolve()}
+            files[label] = _of_file(code[0])
     if settings.method not in METHODS and (point := plugins().get(settings.method)):
         files[METHOD_IMPORTS] = _of_module(point.module)
     return {label: _digest(found) for label, found in files.items() if found}
+
+
+def _of_file(file: Path) -> set[Path]:
+    """Return the files that it imports, from the folders in which `import_file` lets it look."""
+    roots = [file.parent, *([Path.cwd()] if Path.cwd() in file.parents else [])]
+    return _reached(file, roots) - {file.resolve()}
 
 
 def _of_module(name: str) -> set[Path]:
@@ -38,14 +44,6 @@ def _of_module(name: str) -> set[Path]:
     return _reached(file, [root], name.partition(".")[0] if installed else None)
 
 
-def _roots(file: Path) -> list[Path]:
-    """Return the file's folder, and those above it for as long as they hold a package that it is part of."""
-    roots = [file.parent]
-    while (roots[-1] / "__init__.py").is_file() and roots[-1] != roots[-1].parent:
-        roots.append(roots[-1].parent)
-    return roots
-
-
 def _reached(start: Path, roots: Sequence[Path], package: str | None = None) -> set[Path]:
     """Return the file, and every file below the roots that its `import` statements reach, directly or not."""
     found, waiting = set(), [start]
@@ -55,9 +53,11 @@ def _reached(start: Path, roots: Sequence[Path], package: str | None = None) -> 
         found.add(file.resolve())
         for level, parts in _imports(file):
             if level:
-                waiting += [path for folder in file.parents[level - 1 : level] for path in _files(folder, parts)]
+                for folder in file.parents[level - 1 : level]:
+                    waiting += _files(folder, parts) + _files(folder, ["__init__"])
             elif parts[0] not in _NOT_THE_USERS and package in (None, parts[0]):
-                waiting += [path for root in roots for path in _files(root, parts)]
+                above = [folder.parent for folder in file.parents if folder.name == parts[0]]  # its own package
+                waiting += [path for root in (*roots, *above) for path in _files(root, parts)]
     return found
 
 
@@ -78,8 +78,6 @@ def _files(folder: Path, parts: Sequence[str]) -> list[Path]:
     """Return the files that importing the dotted name from this folder would run."""
     stems = [folder.joinpath(*parts[:length]) for length in range(1, len(parts) + 1)]
     candidates = [path for stem in stems for path in (stem / "__init__.py", stem.with_name(f"{stem.name}.py"))]
-    if (folder / "__init__.py").is_file():
-        candidates.append(folder / "__init__.py")
     return [path for path in candidates if path.is_file()]
 
 

@@ -49,6 +49,12 @@ class Sweep:
     contests: list[list[Contender]] = field(default_factory=list)
     """One for each further run, whose settings wait for the tuning."""
 
+    @property
+    def idle(self) -> list[str]:
+        """The keys that the file varies, but that none of the methods reads."""
+        points = [*self.points, *(contest[0].test for contest in self.contests)]
+        return sorted(self.varied - {key for point in points for key in point.keys})
+
 
 def read_sweep(config: Path, flags: Mapping[str, Any], environment: Mapping[str, Any] = {}) -> Sweep:
     """Resolve every run, and merge those that come out the same."""

@@ -94,7 +94,9 @@ def _name(point: Point, paths: bool) -> str:
             words += [f"{option}-{_text(setting)}" for option, setting in value.items()]
         elif value is not None and (paths or not isinstance(value, Path)):
             words.append(f"{label}-{_text(value)}")
-    name = "_".join(filter(None, map(safe_name, words)))[:_LONGEST_NAME]
+    name = "_".join(filter(None, map(safe_name, words)))
+    if len(name) > _LONGEST_NAME:  # its start has the method, and its end the seed
+        name = f"{name[: _LONGEST_NAME // 2]}..{name[2 - _LONGEST_NAME // 2 :]}"
     return name or safe_name(short_name(point.settings.method)) or "run"
 
 
