@@ -29,8 +29,8 @@ def as_latex(comparison: Comparison, summary: bool) -> str:
     tables: list[str] = []
     for section in paper_sections(comparison, summary):
         for sheet in section.sheets:
-            for caption, body, wide in _parts(sheet, section.title.removesuffix(".")):
-                tables.append(_float(caption, body, wide, len(tables) + 1))
+            for caption, body, width in _parts(sheet, section.title.removesuffix(".")):
+                tables.append(_float(caption, body, width, len(tables) + 1))
                 if len(tables) % _FLOATS_AT_ONCE == 0:
                     tables[-1] += "\n\\clearpage"
     head = [r"% Needs \usepackage{booktabs,graphicx}."]
@@ -43,8 +43,8 @@ def as_latex(comparison: Comparison, summary: bool) -> str:
     return "\n\n".join(["\n".join(head), *tables]) + "\n"
 
 
-def _parts(sheet: Sheet, protocol: str) -> Iterator[tuple[str, list[str], bool]]:
-    """Yield the caption and the tabular of each part of the sheet, and whether it is wide."""
+def _parts(sheet: Sheet, protocol: str) -> Iterator[tuple[str, list[str], int]]:
+    """Yield the caption, the tabular and the width of each part of the sheet."""
     headings = [_wrap(published_names(heading), _HEADING_WIDTH) for heading, _ in sheet.columns]
     texts = [[_wrap(text_of(cell), _CELL_WIDTH) for cell in cells] for _, cells in sheet.columns]
     ranks = [_ranks(cells) for _, cells in sheet.columns]
@@ -61,12 +61,13 @@ def _parts(sheet: Sheet, protocol: str) -> Iterator[tuple[str, list[str], bool]]
             for row in rows:
                 cells = [_cell(texts[column][row], ranks[column][row]) for column in columns]
                 body.append(_line([_stack(labels[row], "l", "t"), *cells]))
-            wide = label_width + sum(widths[column] for column in columns) > _WIDE
-            yield caption, [*body, r"\bottomrule", r"\end{tabular}}"], wide
+            width = label_width + sum(widths[column] for column in columns)
+            yield caption, [*body, r"\bottomrule", r"\end{tabular}}"], width
             caption = f"{sheet.title}, continued."
 
 
-def _float(caption: str, body: list[str], wide: bool, number: int) -> str:
+def _float(caption: str, body: list[str], width: int, number: int) -> str:
+    wide = width > _WIDE
     environment = "table*" if wide else "table"
     if len(caption) > _CAPTION_LENGTH:  # TeX first sets a caption in one line, whose length is limited
         caption = f"{caption[:_CAPTION_LENGTH]}…"
@@ -75,7 +76,7 @@ def _float(caption: str, body: list[str], wide: bool, number: int) -> str:
         r"\centering",
         rf"\caption{{{escape(published_names(caption))}}}",
         rf"\label{{tab:datta-{number}}}",
-        r"\small\setlength{\tabcolsep}{3pt}",
+        r"\smallskip\small" + (r"\setlength{\tabcolsep}{3pt}" if width > _UNSCALED else ""),
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
     ]
     return "\n".join([*lines, *body, rf"\end{{{environment}}}"])

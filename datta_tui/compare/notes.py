@@ -38,7 +38,9 @@ def error_notes(rows: Sequence[Row], name: Naming) -> list[str]:
 
 def seeds_note(rows: Sequence[Row]) -> str:
     fewest, most = min(len(row.runs) for row in rows), max(len(row.runs) for row in rows)
-    return f"Seeds a cell: {fewest} to {most}." if most > fewest else f"Seeds a cell: {most}."
+    if most == 1:
+        return "Each cell is from one seed."
+    return f"Each cell is the mean of {f'{fewest} to ' if fewest < most else ''}{most} seeds."
 
 
 def worse_note(rows: Sequence[Row], scores: Sequence[Score]) -> list[str]:

@@ -52,8 +52,16 @@ def published_names(text: str) -> str:
 def paper_sections(comparison: Comparison, summary: bool) -> list[Section]:
     tables = comparison.tables
     if summary:
-        return [sheets.overview(tables, title)]
-    return [Section(words, _sheets(table)) for words, table in zip(titles(tables), tables, strict=True)]
+        sections = [sheets.overview(tables, title)]
+    else:
+        sections = [Section(words, _sheets(table)) for words, table in zip(titles(tables), tables, strict=True)]
+    return [replace(section, sheets=[*map(_reworded, section.sheets)]) for section in sections]
+
+
+def _reworded(sheet: Sheet) -> Sheet:
+    """Call the `paper` column `Published`, since in a paper the first would mean that paper itself."""
+    columns = [(re.sub(r"(^|, )paper$", r"\1Published", heading), cells) for heading, cells in sheet.columns]
+    return replace(sheet, columns=columns, notes=[re.sub("^paper:", "Published:", note) for note in sheet.notes])
 
 
 def _sheets(table: Table) -> list[Sheet]:

@@ -99,6 +99,11 @@ def test_nothing_is_chosen_while_a_candidate_has_failed(started):
     assert rows()["tent"] == {0: 5, 1: 5}
 
 
+def test_a_file_saved_on_windows_in_another_spelling_tunes_the_same():
+    other = "\ufeff" + FILE.title().replace("-", "_").replace("\n", "\r\n")
+    assert read_sweep(file(other), {}) == read_sweep(file(FILE), {})
+
+
 def test_flags_choose_the_test_domains_and_seeds_and_fix_a_tuned_setting():
     flags = {"domains": "frost", "seed": 3, "samples": 9}
     ((first, *_),) = read_sweep(file("method = 'tent'\ntune.lr = [1, 2]"), flags).contests

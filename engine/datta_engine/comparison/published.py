@@ -61,7 +61,7 @@ def _same_protocol(run: Run, figures: _Figures) -> bool:
 def _same_method(run: Run, figures: _Figures) -> bool:
     allowed = figures.settings.get("all", {}) | figures.settings.get(run.method, {})
     # A baseline must be given its source images, whereas they would replace the published targets.
-    free = _FREE if run.spec.targets else _FREE | {"source_data"}
+    free = _FREE if run.spec.targets else _FREE | {"source_data", "source_samples"}
     ours, defaults = method_settings(run) | {"batch_size": run.config["batch_size"]}, preset(run)
     same = all(value in allowed.get(key, [defaults.get(key)]) for key, value in ours.items() if key not in free)
     return same and not run.summary.steered
