@@ -11,7 +11,7 @@ from datta_engine.comparison.tables import compare
 from datta_engine.spec.config import resolve
 from datta_engine.spec.files import bundled, read_file
 from datta_engine.sweep import grid
-from datta_engine.sweep.folder import REQUEST, place
+from datta_engine.sweep.folder import place
 from datta_engine.sweep.grid import read_sweep
 from datta_engine.sweep.points import distinct, identity
 from datta_engine.sweep.resources import read_resources
@@ -183,7 +183,7 @@ def test_each_bundled_sweep_runs_on_the_demo(name, tried):
     for member in {member.name: member for member in (runs[0], *methods.values())}.values():
         if (key := identity(member.point.request, member.point.spec, ())) not in tried:
             member.claim()
-            run(**read_file(member.directory / REQUEST), out=member.directory)
+            run(**read_file(member.config), out=member.directory)
         directories.append(tried.setdefault(key, member.directory))
     rows = [row for table in compare(directories).tables for row in table.rows]
     assert {row.variant.method for row in rows} == methods.keys()

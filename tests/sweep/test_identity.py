@@ -2,14 +2,18 @@
 
 import json
 import lzma
+import pickle
 from pathlib import Path
 
 import pytest
 from sweeping import file, names, refused, swept
 
 from datta_engine.spec.config import resolve
+from datta_engine.spec.files import read_file
 from datta_engine.sweep.folder import REQUEST, place
 from datta_engine.sweep.grid import read_sweep
+from datta_engine.sweep.slurm import portable
+from helpers import model_file, read_json, run, save_image
 
 RELEASED = Path(__file__).parents[1] / "format-1"
 PLUG_INS = """
@@ -80,10 +84,26 @@ def test_a_setting_that_a_method_does_not_read_makes_no_run():
 def test_a_plug_ins_setting_can_vary_beside_our_own_methods(method, axis):
     text = f"options = 'alpha=3'\n[grid]\nmethod = ['tent', 'p.py:{method}']\n{axis}"
     runs, _ = place(read_sweep(file(text), {}))
-    assert [run.name.split("_")[:2] for run in runs] == [["tent"], [method, "pull-1"], [method, "pull-2"]]
-    for pull, run in enumerate(runs[1:], 1):
-        run.claim()
-        assert resolve({}, run.directory / REQUEST).options == {"pull": pull, "alpha": 3}
+    assert [member.name.split("_")[:2] for member in runs] == [["tent"], [method, "pull-1"], [method, "pull-2"]]
+    for pull, member in enumerate(runs[1:], 1):
+        member.claim()
+        assert resolve({}, member.config).options == {"pull": pull, "alpha": 3}
+        assert b"datta_user" not in pickle.dumps(portable(member))  # what a Slurm job gets
+
+
+@pytest.mark.parametrize("flags", [{}, {"lr": 0.5}])
+def test_a_rate_that_depends_on_the_model_is_that_of_a_single_run(flags):
+    for seed in range(4):
+        save_image(f"clean/{seed}.png", seed, (32, 32))
+    layers = "nn.Conv2d(3, 4, 3, 4), nn.GroupNorm(2, 4), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 10)"
+    model = model_file(body=f"return nn.Sequential({layers})")
+    (member,), _ = place(
+        read_sweep(file(f"model = '{model}'\nsource-data = 'clean'\ndomains = 'fog'\nsamples = 4"), flags)
+    )
+    member.claim()
+    for name, config in ("swept", member.config), ("single", Path("s.toml")):
+        run(**read_file(config) | flags, out=name)
+    assert read_json("swept/config.json")["lr"] == read_json("single/config.json")["lr"] != 1e-3
 
 
 def test_a_plug_ins_setting_may_have_the_name_of_one_of_ours():
@@ -100,8 +120,8 @@ def test_a_case_and_a_flag_override_one_option():
 
 
 def test_a_setting_that_a_plug_in_gains_changes_no_identity():
-    for run in place(read_sweep(file("method = 'p.py:Declared'\ngrid.pull = [1, 2]"), {}))[0]:
-        finish(run.directory, run.point.request)
+    for member in place(read_sweep(file("method = 'p.py:Declared'\ngrid.pull = [1, 2]"), {}))[0]:
+        finish(member.directory, member.point.request)
     Path("p.py").write_text(PLUG_INS.format(more="depth: int = 3"))
     assert "2 done, 0 to do" in swept("s.toml").stdout
 

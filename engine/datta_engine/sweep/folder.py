@@ -23,6 +23,8 @@ from datta_engine.sweep.points import Point, identity
 
 REQUEST = "sweep.json"
 """The settings as they were asked for. They identify a run. config.json cannot, since `auto` is decided there."""
+OPEN_REQUEST = "sweep-run.json"
+"""The same without the settings that depend on the model. If there are such, the run starts from this file."""
 LOG, JOB = "run.log", "slurm-job"
 _FAILURE_PREFIXES = "Error: ", "The run failed. "
 
@@ -56,10 +58,19 @@ class Run:
     def resumable(self) -> bool:
         return any((self.directory / name).exists() for name in (CONFIG, EVENTS))
 
+    @property
+    def config(self) -> Path:
+        """The file that `run --config` is given, once the run has been claimed."""
+        return path if (path := self.directory / OPEN_REQUEST).exists() else self.directory / REQUEST
+
     def claim(self) -> None:
         """Create the directory, and store what was asked for."""
         self.directory.mkdir(parents=True, exist_ok=True)
-        _write_json(self.directory / REQUEST, self.point.request)
+        request, left_open = self.point.request, self.point.left_to_the_model
+        (self.directory / OPEN_REQUEST).unlink(missing_ok=True)
+        if left_open:
+            _write_json(self.directory / OPEN_REQUEST, {key: request[key] for key in request if key not in left_open})
+        _write_json(self.directory / REQUEST, request)
         self.record_tuning()
 
     def record_tuning(self) -> None:

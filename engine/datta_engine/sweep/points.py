@@ -38,6 +38,12 @@ class Point:
             left_out |= self.spec.own_settings.keys() - GENERAL
         return self.settings.model_dump(mode="json", exclude=left_out)
 
+    @property
+    def left_to_the_model(self) -> set[str]:
+        """The settings that the user did not give, and that the run decides once it has seen the model."""
+        other = self.spec.without_batchnorm
+        return other.presets.get("all", {}).keys() - self.settings.model_fields_set if other else set()
+
     def value(self, key: str) -> Any:
         """Return what a key of the sweep file came to in this run."""
         if self._is_option(key):

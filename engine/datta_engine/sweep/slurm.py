@@ -12,8 +12,10 @@ from time import sleep
 from typing import Any
 
 from datta_engine.core.errors import InputError
+from datta_engine.spec.registry import UNDECLARED
 from datta_engine.sweep.folder import JOB, Run
 from datta_engine.sweep.grid import Sweep
+from datta_engine.sweep.points import Point
 from datta_engine.sweep.process import Process, stop
 from datta_engine.sweep.resources import Resources
 from datta_engine.sweep.status import Status
@@ -47,6 +49,11 @@ class Task:
 
         stop([self._process] if self._process else [])
         return DelayedSubmission(Task(), run)
+
+
+def portable(run: Run) -> Run:
+    """Return the run without its plug-in's spec, which a job could not unpickle before it imports the plug-in."""
+    return Run(run.directory, Point(run.settings, UNDECLARED, ()))
 
 
 def check_slurm(folder: Path) -> None:
@@ -90,7 +97,7 @@ def submit(sweep: Sweep, runs: Sequence[Run], resources: Resources) -> Iterator[
         for run in array:
             run.claim()
         try:
-            jobs = executor.map_array(Task(), array)
+            jobs = executor.map_array(Task(), [portable(run) for run in array])
         except FailedJobError as error:
             for run in new:
                 shutil.rmtree(run.directory)
