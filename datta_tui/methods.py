@@ -78,10 +78,32 @@ def _needs(spec: MethodSpec) -> str:
 
 
 def _backbones(spec: MethodSpec) -> str:
-    models = "any model" if spec.norms_optional or not spec.norms else f"models with {either(spec.norms)}"
+    models = "any model" if spec.norms_optional or not spec.norms else f"a model with {either(spec.norms)}"
     if spec.without_batchnorm:
         models += f"; given clean images, also {_backbones(spec.without_batchnorm)}"
-    return spec.backbones or models + (" whose last layer is linear" if spec.features else "")
+    return spec.backbones or models + (", if its last layer is linear" if spec.features else "")
+
+
+def _explained(setting: dict[str, Any]) -> str:
+    return setting["description"] + ("" if setting["default"] is None else f" Default: {setting['default']}.")
+
+
+def _preset_lines(presets: dict[str, dict[str, Any]]) -> list[tuple[str, str]]:
+    """Return a line for each preset. The models that share one are named together."""
+    lines, models = [], dict[str, list[str]]()
+    for key, values in presets.items():
+        flags = " ".join(_as_flag(name, value) for name, value in values.items())
+        if key.startswith("model:"):
+            models.setdefault(flags, []).append(key.removeprefix("model:"))
+        else:
+            lines.append((f"preset {key}", flags))
+    return lines + [("preset by model", f"{flags}, for {either(names)}") for flags, names in models.items()]
+
+
+def _as_flag(name: str, value: object) -> str:
+    if isinstance(value, bool):
+        return flag(name if value else f"no_{name}")
+    return f"{flag(name)} {value}"
 
 
 def _show(methods: list[dict[str, Any]], in_full: bool) -> None:
@@ -95,9 +117,7 @@ def _show(methods: list[dict[str, Any]], in_full: bool) -> None:
         lines = [("", facts["summary"]), ("needs", facts["needs"]), ("takes", facts["backbones"])]
         settings = facts["settings"].values()
         if in_full:
-            lines += [(each["flag"], f"{each['description']} Default: {each['default']}.") for each in settings]
-            for key, values in facts["presets"].items():
-                lines.append((f"preset {key}", " ".join(f"{flag(name)} {value}" for name, value in values.items())))
+            lines += [(each["flag"], _explained(each)) for each in settings] + _preset_lines(facts["presets"])
         else:
             lines.append(("settings", " ".join(each["flag"] for each in settings)))
         table = Table.grid(padding=(0, 0, 0, 2), pad_edge=True)

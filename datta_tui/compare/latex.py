@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from datta_engine.comparison.tables import Comparison
 from datta_tui.compare.cells import ESTIMATED, NOTHING, WORSE, Cell, Sheet, text_of
-from datta_tui.compare.paper import paper_sections, published_names
+from datta_tui.compare.paper import in_prose, paper_sections, published_names
 from datta_tui.compare.tex_text import SCRIPT_DEFINITION, SCRIPT_MACRO, escape
 from datta_tui.text import printable
 
@@ -53,7 +53,7 @@ def _parts(sheet: Sheet, protocol: str) -> Iterator[tuple[str, list[str], int]]:
     label_width = _width(labels)
     heights = [max(map(len, cells)) for cells in zip(labels, *texts, strict=True)]
     marked = ["The best is bold, and the second underlined."] if any(map(any, ranks)) else []
-    caption = " ".join([f"{sheet.title}. {protocol}.", *marked, *sheet.notes])
+    caption = " ".join([f"{sheet.title}: {protocol}.", *marked, *sheet.notes])
     for columns in _spans(widths, _WIDEST - label_width):
         for rows in _spans(heights, _MOST_LINES):
             body = [rf"\begin{{tabular}}{{l{'r' * len(columns)}}}", r"\toprule"]
@@ -74,9 +74,9 @@ def _float(caption: str, body: list[str], width: int, number: int) -> str:
     lines = [
         rf"\begin{{{environment}}}[{'tp' if wide else 'htbp'}]",
         r"\centering",
-        rf"\caption{{{escape(published_names(caption))}}}",
+        rf"\caption{{{escape(in_prose(published_names(caption)))}}}",
         rf"\label{{tab:datta-{number}}}",
-        r"\smallskip\small" + (r"\setlength{\tabcolsep}{3pt}" if width > _UNSCALED else ""),
+        r"\smallskip\small" + (r"\setlength{\tabcolsep}{4pt}" if width > _UNSCALED else ""),
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
     ]
     return "\n".join([*lines, *body, rf"\end{{{environment}}}"])

@@ -36,6 +36,7 @@ _DATA_SETS = {"cifar10-c": "CIFAR-10-C", "cifar100-c": "CIFAR-100-C"} | {
     f"imagenet-{letter.lower()}": f"ImageNet-{letter}" for letter in "CRAD"
 }
 _DATA_SET = re.compile(rf"(?<![\w/-])({'|'.join(_DATA_SETS)})(?![\w/-])")
+_CORRUPTION = re.compile(rf"(?<![\w/-])({'|'.join(_CORRUPTIONS)})(?![\w/-]|\.\w)")
 _MOST_WITH_DEVIATION = 5
 """With more domains than this, only the mean has its deviation, so that the table stays legible at a page's width."""
 
@@ -47,6 +48,11 @@ def title(variant: Variant) -> str:
 def published_names(text: str) -> str:
     """Spell the data sets as papers do."""
     return _DATA_SET.sub(lambda found: _DATA_SETS[found[0]], text)
+
+
+def in_prose(text: str) -> str:
+    """Spell the corruptions as a sentence does: `Gaussian blur` for `gaussian_blur`."""
+    return _CORRUPTION.sub(lambda found: found[0].replace("_", " ").replace("gaussian", "Gaussian"), text)
 
 
 def paper_sections(comparison: Comparison, summary: bool) -> list[Section]:

@@ -13,6 +13,7 @@ from records import SWEEP, printed, record
 from datta_engine.comparison.tables import compare
 from datta_engine.spec.presets import TEST_CORRUPTIONS
 from datta_tui.compare import figures, lettering
+from datta_tui.compare.paper import in_prose
 from datta_tui.compare.tex_text import escape
 
 ODD = ["βροχή", "雨", "дождь", "pluie été", "ąłß", r"$\x$_%&#{}~^", '"a"--<b>|!`', "[1]*", "😀", "x" * 300]
@@ -35,6 +36,10 @@ def test_the_table_has_published_names_ranks_and_no_path():
     assert "CIFAR-10-C, weights net.py:build with best.pt" in text
     assert "EATA source-data=clean" in text
     assert "home" not in text
+
+
+def test_a_caption_spells_corruptions_as_words_and_leaves_the_users_names():
+    assert in_prose("gaussian_blur, shot_noise.pt, my_shot_noise.") == "Gaussian blur, shot_noise.pt, my_shot_noise."
 
 
 @pytest.mark.parametrize(

@@ -143,7 +143,8 @@ def test_methods_lists_each_with_its_paper_and_needs():
     listed = {facts["name"]: facts for facts in json.loads(cli("methods", "--json").stdout)}
     assert list(listed) == list(METHODS)
     assert "clean labelled images" in listed["rmt"]["needs"]
-    assert listed["tent"]["backbones"] == "models with BatchNorm, GroupNorm or LayerNorm"
+    assert listed["tent"]["backbones"] == "a model with BatchNorm, GroupNorm or LayerNorm"
     assert "Wang et al., ECCV 2024" in cli("methods").stdout
     assert "--alpha 0.75" in cli("methods", "DA-TTA").stdout
+    assert "--no-petta-symmetric" in cli("methods", "petta").stdout
     assert "Did you mean tent?" in refusal("methods", "tnet")

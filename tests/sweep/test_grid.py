@@ -179,6 +179,7 @@ def test_each_bundled_sweep_runs_on_the_demo(name, tried):
     sweep = read_sweep(Path(name), TINY)
     runs, _ = place(replace(sweep, points=distinct([*sweep.points, *(each[0].test for each in sweep.contests)], ())))
     methods = {member.settings.method: member for member in runs}
+    methods.pop("foa", None)  # it refuses the demo's network, which is no ViT
     directories = []
     for member in {member.name: member for member in (runs[0], *methods.values())}.values():
         if (key := identity(member.point.request, member.point.spec, ())) not in tried:

@@ -91,19 +91,22 @@ def test_a_plug_ins_setting_can_vary_beside_our_own_methods(method, axis):
         assert b"datta_user" not in pickle.dumps(portable(member))  # what a Slurm job gets
 
 
-@pytest.mark.parametrize("flags", [{}, {"lr": 0.5}])
-def test_a_rate_that_depends_on_the_model_is_that_of_a_single_run(flags):
+def test_a_rate_that_depends_on_the_model_is_that_of_a_single_run_and_stands_for_no_other():
     for seed in range(4):
         save_image(f"clean/{seed}.png", seed, (32, 32))
     layers = "nn.Conv2d(3, 4, 3, 4), nn.GroupNorm(2, 4), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 10)"
     model = model_file(body=f"return nn.Sequential({layers})")
-    (member,), _ = place(
-        read_sweep(file(f"model = '{model}'\nsource-data = 'clean'\ndomains = 'fog'\nsamples = 4"), flags)
-    )
-    member.claim()
-    for name, config in ("swept", member.config), ("single", Path("s.toml")):
-        run(**read_file(config) | flags, out=name)
-    assert read_json("swept/config.json")["lr"] == read_json("single/config.json")["lr"] != 1e-3
+    sweep = file(f"model = '{model}'\nsource-data = 'clean'\ndomains = 'fog'\nsamples = 4")
+    run(**read_file(sweep), out="single")
+    rates = []
+    for flags in {}, {"lr": 1e-3}:  # the second is the demo's rate for BatchNorm models
+        (member,), _ = place(read_sweep(sweep, flags))
+        assert not member.completed
+        member.claim()
+        run(**read_file(member.config), out=member.directory)
+        rates.append(read_json(member.directory / "config.json")["lr"])
+        assert place(read_sweep(sweep, flags))[0] == [member]
+    assert rates == [read_json("single/config.json")["lr"], 1e-3] != [1e-3, 1e-3]
 
 
 def test_a_plug_ins_setting_may_have_the_name_of_one_of_ours():

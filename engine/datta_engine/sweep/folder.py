@@ -127,7 +127,8 @@ def place(sweep: Sweep) -> tuple[list[Run], list[Path]]:
     runs, ours = [], set()
     for point in sweep.points:
         # There may be several: the first release made a run for each value of a setting that the method does not read.
-        if found := known.get(identity(point.request, point.spec, sweep.varied)):
+        alike = known.get(identity(point.request, point.spec, sweep.varied), [])
+        if found := [path for path in alike if not _model_overrode(path, point)]:
             runs.append(max((Run(path, point) for path in found), key=lambda run: (run.completed, run.resumable)))
             ours.update(found)
         else:
@@ -135,6 +136,15 @@ def place(sweep: Sweep) -> tuple[list[Run], list[Path]]:
             runs.append(Run(sweep.folder / next(name for name in names if name.casefold() not in taken), point))
             taken.add(runs[-1].name.casefold())
     return runs, [path for path in present if path not in ours and (path / CONFIG).exists()]
+
+
+def _model_overrode(directory: Path, point: Point) -> bool:
+    """Return whether the run in `directory` took its model's value for a setting that `point` now gives."""
+    started, used = _read_json(directory / OPEN_REQUEST), _read_json(directory / CONFIG)
+    if not started or not used:
+        return False
+    left_open = (_read_json(directory / REQUEST).keys() - started.keys()) & used.keys()
+    return any(used[key] != point.request[key] for key in left_open - point.left_to_the_model)
 
 
 @contextmanager
