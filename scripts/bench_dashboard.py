@@ -18,6 +18,8 @@ from terminal import Terminal
 ROUNDS = 5
 SIZES = (80, 24), (200, 60)
 KEYS = {"cursor": ("\x1b[D", "\x1b[C"), "zoom": ("+", "-"), "shift": ("[", "]")}
+VIEWS = {"2": "Classes in the batch", "4": "Resets", "5": "Most predicted", "8": "Segments", "1": "Frame "}
+"""Some views' keys, each with text that the view before it lacks."""
 
 
 def seconds_of(run: Path) -> float:
@@ -100,9 +102,16 @@ def memory(folder: Path) -> None:
             if frames % 10_000 == 0:
                 terminal.wait_for(f"{frames:,} frames")
             if frames in (10_000, 100_000, 250_000, 500_000, 750_000, 1_000_000):
-                for view in "23456781":
-                    repaint_ms(terminal, view)
+                for key, shown in VIEWS.items():
+                    terminal.press(key)
+                    terminal.wait_for(shown)
                 print(f"{frames:>9,} frames: {process.memory_info().rss / 1e6:.1f} MB resident", flush=True)
+        terminal.press("0")
+        terminal.wait_for(" 0 0:00")
+        print(f"with all of them in view: {process.memory_info().rss / 1e6:.1f} MB resident")
+        files = [path.stat() for path in Path(f"/proc/{process.pid}/fd").iterdir()]
+        sizes = {file.st_ino: file.st_size for file in files if not file.st_nlink}
+        print(f"temporary files: {sum(sizes.values()) / 1e6:.0f} MB")
 
 
 if __name__ == "__main__":

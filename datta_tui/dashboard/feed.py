@@ -21,6 +21,7 @@ class Until(Enum):
 class Feed(ABC):
     shares_device = False
     """Whether the runs take turns on one device, so that their times add up."""
+    steerable = False
 
     def __init__(self, paused: bool) -> None:
         self.runs: list[History] = []

@@ -25,6 +25,10 @@ VIEWS = {
     "verdict": "Does adapting help? The estimate",
 }
 
+STEERING = [
+    Key("x", "x", "force_reset", "Force a reset", "force reset"),
+    Key("t", "t", "change_tau", "Change the threshold τ", "τ"),
+]
 KEYS = {
     "Play": [
         Key("space", "space", "toggle", "Pause or resume", "pause"),
@@ -56,10 +60,7 @@ KEYS = {
         Key("less_than_sign", "<", "jump('note', -1)", "Previous batch with a note"),
         Key("greater_than_sign", ">", "jump('note', 1)", "Next batch with a note"),
     ],
-    "Steer, while paused": [
-        Key("x", "x", "force_reset", "Force a reset", "force reset"),
-        Key("t", "t", "change_tau", "Change the threshold τ", "τ"),
-    ],
+    "Steer, while paused": STEERING,
     "Views": [
         *(Key(str(n), str(n), f"view('{view}')", about) for n, (view, about) in enumerate(VIEWS.items(), 1)),
         Key("o", "o", "other_run", "Inspect the other run"),

@@ -17,7 +17,7 @@ LEAST_PATIENCE, _SAVING_PATIENCE, _BRIEF = 4.0, 600.0, 1.0
 
 
 class LiveFeed(Feed):
-    shares_device = True
+    shares_device = steerable = True
 
     def __init__(self, session: Session, rival: Settings | None = None, paused: bool = False) -> None:
         super().__init__(paused)

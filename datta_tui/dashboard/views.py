@@ -105,8 +105,12 @@ class _Views:
         return columns(rows(*self.states, *charts, self.axis), side, gap=self.gap)
 
     def detector(self) -> Split:
-        score = DetectorScore(self.scene) if self.scene.run.boundaries_known else ResetList(self.scene)
-        return rows(*self._signals(), self.axis, Slot(score, min(self.height // 3 - 1, 17)))
+        scene, run = self.scene, self.scene.run
+        score = DetectorScore(scene) if run.boundaries_known else ResetList(scene)
+        entries = len(run.tally.domains) - 1 if run.boundaries_known else len(run.tally.resets)
+        first, second = self._signals()
+        lines = min(2 + max(entries, 1), self.height // 3 - 1 - (not self.tall), 17)
+        return rows(Slot(first, share=4), Slot(second, share=3) if second else None, self.axis, Slot(score, lines))
 
     def stream(self) -> Split:
         scene, streams = self.scene, self._streams()

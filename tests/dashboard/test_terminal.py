@@ -23,7 +23,7 @@ def checkpoint_of(run):
 
 
 def test_a_finished_run_waits_for_q_and_prints_its_table():
-    with Terminal("watch", *SHORT, "--out", "r") as terminal:
+    with Forked("watch", *SHORT, "--out", "r") as terminal:
         terminal.wait_for("completed")
         terminal.press("q")
         assert terminal.exit_status() == 0

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from datta_tui.dashboard.canvas import BOLD, REVERSE, Canvas, Span, clipped, width_of
-from datta_tui.dashboard.keys import ALL_KEYS, VIEWS, Key
+from datta_tui.dashboard.keys import ALL_KEYS, STEERING, VIEWS, Key
 from datta_tui.dashboard.look import NOTE
 from datta_tui.dashboard.notes import notes_of
 from datta_tui.dashboard.panels.base import Gesture, Panel
@@ -88,4 +88,6 @@ class KeyBar(Buttons):
         self.buttons(canvas, buttons)
 
     def _applies(self, key: Key) -> bool:
+        if key in STEERING:
+            return self.scene.feed.steerable
         return not key.mark or not self.scene.why_never(key.mark)

@@ -34,7 +34,9 @@ class PartTable(Panel):
         while fields and sum(field.width for field in fields) + _NAME_WIDTHS[0] > canvas.width:
             fields.remove(max(fields, key=lambda field: field.priority))
         name_width = min(canvas.width - sum(field.width for field in fields), _NAME_WIDTHS[1])
-        self.title(canvas, heading="Domains" if parts.are_domains else "Segments")
+        heading = "Domains" if parts.are_domains else "Segments"
+        only_estimates = not scene.labelled and any(field.heading == "adapted" for field in fields)
+        self.title(canvas, heading=heading + ", est." * only_estimates)
         self._cells(canvas, 0, name_width, fields, [Span(field.heading, palette.dim) for field in fields])
 
         current = parts.number_at(scene.focus) if scene.count else 0
