@@ -10,7 +10,10 @@ from datta_engine.spec.config import resolve, rival_settings
 from datta_tui.dashboard.live import LiveFeed
 from helpers import batches, read_json, run
 
-FLAGS = {"domains": "snow,contrast,fog", "samples": 200, "short_window": 1, "long_window": 3, "device": "cpu"}
+FLAGS = {"domains": "gaussian_noise,contrast,impulse_noise", "samples": 100, "batch_size": 20, "device": "cpu"}
+FLAGS |= {"short_window": 1, "long_window": 3}
+LARGE = {"samples": 200, "batch_size": 40}
+"""The robust detector needs this many images."""
 
 
 @asynccontextmanager
@@ -42,13 +45,13 @@ async def test_stepping_through_a_run_gives_the_record_of_a_headless_one():
 
 @in_loop
 async def test_a_domain_that_follows_itself_is_no_shift():
-    flags = {"domains": "snow,snow,fog", "method": "source", "order": "iid"}
+    flags = {"domains": "gaussian_noise,gaussian_noise,contrast", "method": "source", "order": "iid"} | LARGE
     assert run(**FLAGS | flags, detector="oracle").tally.resets == [10]
     async with watching(**flags, detector="robust") as driver:
         await driver.press("d")
         await driver.sees("paused", " 11/15")
         await driver.press("4")
-        await driver.sees("1 of 1 shift found", "0 false alarms", "10 snow → fog")
+        await driver.sees("1 of 1 shift found", "0 false alarms", "10 gaussian_noise → contrast")
 
 
 @in_loop
@@ -109,7 +112,7 @@ async def test_a_method_without_a_detector_says_so_and_stays_paused():
 
 @in_loop
 async def test_the_robust_detector_and_the_filter_are_shown_and_steered_for_any_method():
-    async with watching(method="tent", detector="robust", label_filter=True, order="iid") as driver:
+    async with watching(method="tent", detector="robust", label_filter=True, order="iid", **LARGE) as driver:
         await driver.press("r")
         await driver.sees("paused", " 6/15", "robust detector", "Distance", "unfiltered")
         await driver.press("4")
