@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, get_args
 
 from pydantic import BaseModel
@@ -91,7 +92,7 @@ class MethodSpec:
         if not set(self.norms) <= set(get_args(NormKind)):
             raise InputError(f"MethodSpec's norms must be a list of {', '.join(get_args(NormKind))}.")
 
-    @property
+    @cached_property
     def own_settings(self) -> dict[str, FieldInfo]:
         """Its settings, without those that every method has."""
         fields = self.settings.model_fields.items()
