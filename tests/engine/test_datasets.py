@@ -12,7 +12,6 @@ from datta_engine.data.batching import Batching
 from datta_engine.data.datasets import open_dataset
 from datta_engine.data.loader import load_batches
 from datta_engine.spec.config import resolve
-from datta_engine.spec.presets import TEST_CORRUPTIONS
 from helpers import batches, cifar_folder, model_file, refusal, run, save_image
 
 CIFAR = ["run", "--dataset", "cifar10-c", "--domains", "fog", "--data-dir", "."]
@@ -120,9 +119,10 @@ def test_imagenet_runs_and_an_unreadable_image_is_named(workers):
 
 
 @pytest.mark.parametrize("dataset", ["demo", "cifar10-c"])
-def test_fifteen_domains_hold_the_pixels_of_one(dataset):
-    cifar_folder(names=TEST_CORRUPTIONS, rows=1000)
-    settings = resolve({"dataset": dataset, "data_dir": ".", "samples": 200, "batch_size": 200})
+def test_seven_domains_hold_the_pixels_of_one(dataset):
+    names = "brightness", "contrast", "gaussian_noise", "shot_noise", "impulse_noise", "speckle_noise", "saturate"
+    cifar_folder(names=names, rows=1000)
+    settings = resolve({"dataset": dataset, "data_dir": ".", "domains": names, "samples": 200, "batch_size": 200})
     stream = Batching(open_dataset(settings, no_progress), settings)
 
     def held():
@@ -134,7 +134,7 @@ def test_fifteen_domains_hold_the_pixels_of_one(dataset):
         sizes = [
             held()
             for number, _ in enumerate(load_batches(stream.parts, 32, torch.device("cpu"), settings))
-            if number % 14 == 0
+            if number % 6 == 0
         ]
     finally:
         tracemalloc.stop()

@@ -109,6 +109,8 @@ def test_classes_by_wnid():
         ("c.CSV", '"emu"\n"hot dog",\ncat\n'),
         ("c.csv", "emu;\r\nhot dog;\r\ncat;"),
         ("c.csv", "id;name\n2;cat\n0;emu\n1;hot dog\n"),
+        ("c.csv", "Classes of line 3\n\nid,name\n0.0,emu\n1.0,hot dog\n2.0,cat\n"),
+        ("c.csv", "index,wnid,class_name,remarks\n0,n1,emu,\n1,,hot dog,rare\n2,n3,cat,\n"),
         ("c.tsv", "emu\t0\nhot dog\t1\ncat\t2\n"),
         ("c.json", '["emu", "hot dog", "cat"]'),
         ("c.json", '{"2": "cat", "0": "emu", "1": "hot dog"}'),

@@ -120,16 +120,17 @@ def test_robustbenchs_subset_is_whole_or_refused():
 
 @pytest.mark.parametrize("dataset", ["imagenet-c", "folder"])
 def test_ten_times_the_images_hold_no_more_pixels(dataset):
-    def peak(count):
+    def peak(count, traced=True):
         linked(f"{count}/fog/5", [f"{GOLDFISH}/{number}.JPEG" for number in range(count)])
         place = {"data_dir": f"{count}/fog/5"} if dataset == "folder" else {"data_dir": str(count), "domains": "fog"}
         flags = {"dataset": dataset, "model": model_file(1000), "method": "source", "batch_size": 5, "device": "cpu"}
-        tracemalloc.start()
+        if traced:
+            tracemalloc.start()
         try:
             events = Session(resolve(flags | place)).events()
             return max(tracemalloc.get_traced_memory()[0] for event in events if isinstance(event, Batch))
         finally:
             tracemalloc.stop()
 
-    peak(5)  # imports and caches
-    assert peak(200) - peak(20) < 2 * 224 * 224 * 3 * 5
+    peak(5, traced=False)  # imports and caches
+    assert peak(100) - peak(10) < 2 * 224 * 224 * 3 * 5

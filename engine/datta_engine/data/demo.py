@@ -38,7 +38,7 @@ class DemoDomain:
         return _corrupted(self)
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)  # with --against, two runs read in turns
 def _corrupted(domain: DemoDomain) -> Pixels:
     """Corrupt the whole domain at once, so that an image is the same in any order and batch size."""
     return corrupt(as_rgb(domain.grey), domain.corruption, domain.severity, domain.seed)

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 from pathlib import Path
 
 import msgspec
@@ -13,6 +14,9 @@ from datta_engine.core.limits import CLASS_LIST_BYTES, CLASSES
 _JSON_FORMS = 'should hold one list of names in the order of the outputs, such as ["cat", "dog"], or {"0": "cat", ...}'
 _DELIMITERS = "\t;,"
 """Spreadsheets put one of these between columns. A name is more likely to hold a later one."""
+_NAME_HEADING = re.compile(r"((class|label|category|display)[ _]?)?name|class|label|category", re.IGNORECASE)
+_ROWS_ABOVE = 10
+"""How many rows of titles and headings may stand above a numbered table."""
 
 
 def read_class_list(given: str) -> list[str]:
@@ -71,9 +75,9 @@ def _from_text(path: Path) -> list[str]:
     lines = text.split("\n")
     delimiter = next((mark for mark in _DELIMITERS if all(mark in line for line in lines[:-1] or lines if line)), ",")
     table = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    rows = [row for cells in table if (row := _filled(cells))]
+    rows = [row for cells in _without_other_columns([*table]) if (row := _filled(cells))]
     if len(rows) > 1 and (wide := next((row for row in rows if len(row) > 1), None)):
-        for body in rows, rows[1:]:  # the first row may be a heading
+        for body in (rows[above:] for above in range(min(_ROWS_ABOVE + 1, len(rows)))):
             if numbered := _by_number(body) or _by_number([row[::-1] for row in body]):
                 return numbered
         raise BadDocument(
@@ -82,9 +86,17 @@ def _from_text(path: Path) -> list[str]:
     return [cell for row in rows for cell in row]
 
 
+def _without_other_columns(table: list[list[str]]) -> list[list[str]]:
+    """Of three or more columns, keep the first and the one that is headed as the names."""
+    named = [place for place, cell in enumerate(table[0] if table else ()) if _NAME_HEADING.fullmatch(cell.strip())]
+    if len(named) != 1 or not named[0] or len(table[0]) < 3:
+        return table
+    return [row[:1] + row[named[0] : named[0] + 1] for row in table]
+
+
 def _by_number(pairs: list[list[str]]) -> list[str] | None:
     """Return the names in the order of their numbers, if each pair is a number and a name and they count from 0."""
-    names = {pair[0]: pair[1] for pair in pairs if len(pair) == 2}
+    names = {pair[0].removesuffix(".0"): pair[1] for pair in pairs if len(pair) == 2}
     numbers = [str(number) for number in range(len(pairs))]
     return [names[number] for number in numbers] if names.keys() == set(numbers) else None
 
