@@ -160,7 +160,8 @@ class _Views:
         return charts[0], charts[1] if charts[1:] else None
 
     def _streams(self) -> list[Panel]:
-        return [ClassStream(self.scene), PredictedStream(self.scene)][not self.scene.labelled :]
+        scene = self.scene
+        return [ClassStream(scene), PredictedStream(scene)] if scene.labelled else [PredictedStream(scene)]
 
     def _table(self) -> Panel:
         run = self.scene.run

@@ -159,3 +159,11 @@ def test_a_terminal_without_utf_8_gets_ascii():
         assert terminal.exit_status() == 0
     assert terminal.output.isascii()
     assert b"\\u" not in terminal.output
+
+
+def test_a_table_that_is_cut_short_is_printed_without_utf_8():
+    run = write_run(Path("a"), batches=2, guard=True)
+    with Terminal("run", "--resume", run, size=(30, 24), PYTHONIOENCODING="iso-8859-1") as terminal:
+        assert terminal.exit_status() == 0
+    assert b"Verdict" in terminal.output
+    assert b"~" in terminal.output  # in place of an ellipsis

@@ -121,4 +121,4 @@ class DistinctChart(Chart):
             distinct = np.where(ordered[:, 0] < len(run.classes), 1 + np.count_nonzero(np.diff(ordered), 1), np.nan)
             value = "–" if np.isnan(distinct[-1]) else f"{distinct[-1]:.0f}"
             lines.append(Line(name, distinct[:-1], distinct[:-1], series, value))
-        self.draw(canvas, lines, (0, max(np.nanmax(line.high, initial=1) for line in lines)))
+        self.draw(canvas, lines, (0, max(float(np.nanmax(line.high, initial=1)) for line in lines)))

@@ -21,7 +21,7 @@ class StateStrip(TimePanel):
         self.heading, self._state = state.title, state
 
     def paint(self, canvas: Canvas) -> None:
-        state, legend = self._state, []
+        state, legend = self._state, list[list[Span]]()
         sampled, now = state.values[self.columns().sample(16)], state.values[self.scene.focus]
         counts = (sampled[..., None] == np.arange(len(state.words))).sum(1)
         for value, words in enumerate(state.words):

@@ -1,5 +1,6 @@
 """A batch's thumbnails with their predictions, and the current frame of a video or a camera."""
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ def _items(run: History, batch: int) -> list[Item]:
     places = thumbnail_places(len(labels), len(pictures)) or [len(labels) - 1]
     ids, probabilities, times = (event.ids or [], event.probabilities, event.times) if event else ([], [], [])
     items = []
-    for picture, place in zip(pictures or [None], places, strict=False):
+    for picture, place in zip(chain(pictures, [None]), places, strict=False):
         label, prediction = labels[place], predictions[place]
         probability = probabilities[place] if place < len(probabilities) else None
         item = Item(

@@ -83,7 +83,7 @@ class TimeAxis(TimePanel):
 
     def _names(self, columns: Columns) -> dict[int, str]:
         """Return the text under the axis, by the column in which it begins."""
-        run, names = self.scene.run, {}
+        run, names = self.scene.run, dict[int, str]()
         if "time" in run.signals.present and len(run.tally.domains) == 1:
             for column in range(0, len(columns.first) - _TICK_CELLS, _TICK_CELLS):
                 if (name := moment(run, columns.first[column])) not in names.values():
