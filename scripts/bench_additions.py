@@ -10,9 +10,9 @@ import torch
 
 from datta_engine.bench.steps import MODELS, bench_model, in_turns
 from datta_engine.core.notes import Notes
+from datta_engine.nn.label_filter import LabelFilter
 from datta_engine.run.backends import Recipe, make_method
 from datta_engine.spec.settings import MethodSettings
-from datta_engine.stages.label_filter import LabelFilter
 from datta_engine.stages.robust_detector import RobustDetector, spectra
 
 CASES = ("resnet-20", 16), ("resnet-20", 64), ("resnet-50", 16)

@@ -14,11 +14,11 @@ import numpy as np
 
 from datta_engine.data.base import Indices
 from datta_engine.data.orders import stream_order
+from datta_engine.nn import label_filter
+from datta_engine.nn.label_filter import LabelFilter, Rows
 from datta_engine.run.experiment import prepare
 from datta_engine.spec.config import resolve
 from datta_engine.spec.presets import EXTRA_CORRUPTIONS
-from datta_engine.stages import label_filter
-from datta_engine.stages.label_filter import LabelFilter, Rows
 
 GRID = {"TEMPERATURE": (1, 2, 2.5, 3), "DOUBT": (0.02, 0.2), "HABIT_IMAGES": (300, 1e9), "LEAST_DEPENDENCE": (-9, 0.05)}
 ORDERS, SEED = (("iid", 1), ("dirichlet", 0.1), ("dirichlet", 10)), 101

@@ -9,8 +9,8 @@ from scipy.fft import dctn
 from scipy.special import softmax
 
 from datta_engine import InputError, adapt
-from datta_engine.stages import label_filter
-from datta_engine.stages.label_filter import LabelFilter
+from datta_engine.nn import label_filter
+from datta_engine.nn.label_filter import LabelFilter
 from datta_engine.stages.robust_detector import RobustDetector, distance, spectra
 from helpers import batches, cli, images, read_json, run, tiny_net
 

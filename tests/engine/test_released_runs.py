@@ -20,12 +20,12 @@ from datta_engine.methods.roid import ROID
 from datta_engine.methods.sar import SAR
 from datta_engine.methods.tent import Tent
 from datta_engine.methods.unmix import MixtureNorm
+from datta_engine.nn.label_filter import LabelFilter
 from datta_engine.nn.moments import MixedNorm
 from datta_engine.nn.trainer import Trainer
 from datta_engine.record.events import Batch
 from datta_engine.run.session import Session
 from datta_engine.spec.config import resolve
-from datta_engine.stages.label_filter import LabelFilter
 from datta_engine.stages.robust_detector import RobustDetector
 from datta_tui.dashboard.replay import ReplayFeed
 from helpers import cli

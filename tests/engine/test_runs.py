@@ -37,7 +37,9 @@ def test_the_record_agrees_with_itself(method):
     assert summary["resets"] == [event["index"] for event in events if event["reset"]]
     assert (config["format"], config["method"], config["device"], len(config["fingerprint"])) == (1, method, "cpu", 64)
     assert all(event["confidence"] > 0 and not event.get("skipped") for event in events)
-    assert ({"da_loss", "em_loss", "short_avg", "long_avg"} <= events[0].keys()) == method.startswith("datta")
+    assert ({"da_loss", "em_loss", "short_avg", "long_avg"} <= events[0].keys()) == method.startswith(
+        ("datta", "tempo")
+    )
 
 
 def test_a_runs_config_repeats_it_exactly():

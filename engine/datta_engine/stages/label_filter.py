@@ -1,94 +1,14 @@
-"""`--label-filter`: when neighbours share a class, the recent predictions are evidence for the next one.
+"""`--label-filter`: puts a method's predictions through the label filter, and gives nothing back to the method."""
 
-Each of several hidden Markov models holds that an image keeps its neighbour's class with a certain probability, and is
-weighted by how well it has foreseen the predictions. The filter sees nothing else, and gives nothing back to a method.
-Its constants were chosen with scripts/tune_filter.py.
-"""
-
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from scipy.special import softmax
 from torch import Tensor
 
-from datta_engine.nn.state import Stateful
+from datta_engine.nn.label_filter import LabelFilter
 from datta_engine.nn.step import Step
 from datta_engine.spec.declaration import MethodSpec
 from datta_engine.spec.settings import MethodSettings
 from datta_engine.stages.base import Proceed, Stage, Surroundings
-
-Rows = NDArray[np.float64]
-
-STICKINESS = np.array([0, 0.7, 0.9, 0.97, 0.99, 0.997])[:, None]
-TEMPERATURE = 2.5
-"""A network is overconfident on shifted images."""
-DOUBT = 0.05
-"""The share of predictions that are taken to say nothing about their image."""
-HABIT_IMAGES = 1000
-"""A class that the model has favoured over so many images counts for less."""
-LEAST_DEPENDENCE = 0.02
-_FORGIVENESS = 1e-3
-"""The weight that is shared out evenly after each image, so that a stream may change its nature."""
-_NEAR, _FAR, _MEMORY, _STANDARD_ERRORS = 10, 100, 5000, 3
-
-
-class Dependence(Stateful):
-    """Tests whether predictions resemble the last few more than the last hundred.
-
-    To a Markov model, a network that has collapsed onto one class looks like a long run of that class. This test
-    tells them apart. Without it, the filter costs an unadapted network several points on a shuffled stream.
-    """
-
-    saved = {"count": "count", "recent": "recent", "moments": "moments"}
-
-    def __init__(self, classes: int) -> None:
-        self.count = 0
-        self.recent = np.zeros((2, classes))
-        self.moments = np.zeros(3)
-        """Running means of the excess likeness, of its square, and of a prediction's likeness to itself."""
-
-    def observe(self, probabilities: Rows) -> bool:
-        near, far = self.recent @ probabilities
-        self.count += 1
-        self.recent += (probabilities - self.recent) / [[min(self.count, _NEAR)], [min(self.count, _FAR)]]
-        remembered, excess = min(self.count, _MEMORY), near - far
-        self.moments += ([excess, excess**2, probabilities @ probabilities] - self.moments) / remembered
-        mean, square, whole = self.moments
-        return bool(mean - _STANDARD_ERRORS * (square / remembered) ** 0.5 > LEAST_DEPENDENCE * whole)
-
-
-class LabelFilter(Stateful):
-    saved = {"beliefs": "beliefs", "weights": "weights", "habit": "habit", "dependence": "dependence"}
-
-    def __init__(self, classes: int) -> None:
-        self.beliefs = np.full((len(STICKINESS), classes), 1 / classes)
-        """What each Markov model believes about the class of the last image."""
-        self.weights = np.full(len(STICKINESS), 1 / len(STICKINESS))
-        self.habit = np.full(classes, 1 / classes)
-        self.dependence = Dependence(classes)
-
-    def apply(self, logits: Rows) -> Rows:
-        """Return each row's log posterior, given it and all before it. Rows pass unchanged until dependence shows."""
-        filtered, usable = logits.copy(), np.flatnonzero(np.isfinite(logits.max(1)))
-        rows = zip(usable, softmax(logits[usable], 1), softmax(logits[usable] / TEMPERATURE, 1), strict=True)
-        for row, probabilities, tempered in rows:
-            posterior = self._update(tempered)
-            if self.dependence.observe(probabilities):
-                filtered[row] = np.log(posterior)
-        return filtered
-
-    def _update(self, tempered: Rows) -> Rows:
-        even = 1 / len(tempered)
-        likelihood = tempered / (0.9 * self.habit + 0.1 * even)
-        likelihood = (1 - DOUBT) * likelihood / likelihood.sum() + DOUBT * even
-        self.habit += (tempered - self.habit) / HABIT_IMAGES
-
-        joint = (STICKINESS * self.beliefs + (1 - STICKINESS) * even) * likelihood
-        evidence = joint.sum(1)
-        self.beliefs = joint / evidence[:, None]
-        weights = self.weights * evidence / (self.weights @ evidence)
-        self.weights = (1 - _FORGIVENESS) * weights + _FORGIVENESS / len(weights)
-        return weights @ self.beliefs
 
 
 class LabelFilterStage(Stage):
