@@ -79,7 +79,7 @@ def _remarks(session: Session) -> Iterator[str]:
 
 
 def print_result(session: Session, heading: str = "") -> None:
-    console, tally, lines = plain_console(sys.stdout), session.tally, []
+    console, tally, lines = plain_console(sys.stdout), session.tally, list[str]()
     if tally.images:
         if heading:
             console.print(Text(f"\n{printable(heading)}", style="bold"))

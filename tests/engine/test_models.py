@@ -139,7 +139,10 @@ def test_input_is_normalized_once_with_the_models_own_values(spec, build, mean, 
         ({"body": "return 3"}, "returned int"),
         ({"body": "return 1 / 0"}, "raised ZeroDivisionError"),
         ({"body": "return nn.Conv2d(1, 1, 1)"}, "cannot take 32×32 RGB images"),
-        ({"body": "return nn.Sequential(nn.Flatten(), nn.Linear(3072, 10))"}, "no BatchNorm2d layer"),
+        (
+            {"body": "return nn.Sequential(nn.Flatten(), nn.Linear(3072, 10))"},
+            "no BatchNorm2d, GroupNorm or LayerNorm layer",
+        ),
     ],
 )
 def test_unusable_models_are_refused(model, message):

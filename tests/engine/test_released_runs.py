@@ -45,7 +45,10 @@ def stored(isolated):
 
 
 def recorded(path):
-    return [event for event in map(json.loads, Path(path).read_text().splitlines()) if event["type"] == "batch"]
+    batches = [event for event in map(json.loads, Path(path).read_text().splitlines()) if event["type"] == "batch"]
+    for batch in batches:  # LAME stops when the last bit of its energy stands still, which depends on the processor
+        batch.get("signals", {}).pop("rounds", None)
+    return batches
 
 
 def differences(case):

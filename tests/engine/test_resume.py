@@ -217,7 +217,7 @@ class Trap:
         (None, ["--out", "other"], "Leave out --out"),
         (lambda: edit("stopped/config.json", b'"seed": 0', b'"seed": 1'), [], "--seed from 0 to 1"),
         (lambda: edit("net.py", b"tiny_net(10)", b"tiny_net(10, nn.PReLU())"), [], "the weights, the file"),
-        (change_a_pixel, [], "the images of snow."),
+        (change_a_pixel, [], "the images of snow"),
         (lambda: save_image("clean/0/0.png", 77, (32, 32)), [], "the source images"),
         (lambda: Path("stopped/inputs.json").unlink(), [], "inputs.json is missing"),
         (lambda: Path("stopped/checkpoint.pt").write_text("<html>"), [], "checkpoint.pt is damaged"),

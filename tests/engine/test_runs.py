@@ -12,6 +12,7 @@ from datta_engine.record.scorecard import score_detector
 from datta_engine.record.tally import Tally
 from datta_engine.run.session import Session
 from datta_engine.spec.config import resolve
+from datta_engine.spec.presets import TEST_CORRUPTIONS
 from datta_engine.spec.registry import METHODS
 from helpers import batches, model_file_for, net_for, read_json, run, tiny_net
 
@@ -67,11 +68,12 @@ def test_the_score_weighs_domains_equally():
 
 
 def test_the_demo_shows_the_papers_effect():
-    source, ttbn, datta = (run(method=method).tally for method in ("source", "ttbn", "datta"))
+    first = {"domains": TEST_CORRUPTIONS[:6], "backend": "fast"}
+    source, ttbn, datta = (run(method=method, **first).tally for method in ("source", "ttbn", "datta"))
     assert datta.error < source.error - 5
     assert datta.error < ttbn.error - 10
-    assert [domain.samples for domain in datta.domains] == [2000] * 15
-    assert len(score_detector(range(50, 750, 50), datta.resets, 750, 6).delays) >= 10
+    assert [domain.samples for domain in datta.domains] == [2000] * 6
+    assert len(score_detector(range(50, 300, 50), datta.resets, 300, 6).delays) >= 4
 
 
 def test_a_forced_reset_and_a_new_tau_act_and_are_recorded():

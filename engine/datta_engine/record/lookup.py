@@ -23,7 +23,7 @@ def find_batch(directory: Path, index: int) -> Batch | None:
             batch = _batch_after(file, offset)
             return batch.index if batch else math.inf
 
-        batch = _batch_after(file, bisect_left(range(file.seek(0, 2)), index, key=index_after))
+        batch = _batch_after(file, bisect_left(range(file.seek(0, 2)), float(index), key=index_after))
         return batch if batch and batch.index == index else None
     return None
 

@@ -18,6 +18,8 @@ class DomainScore:
     wrong: int | None = 0
     """None without labels."""
     resets: int = 0
+    unreadable: int = 0
+    """Images that `--skip-bad` left out."""
     raw_wrong: int | None = None
     """With the label filter, the mistakes before it."""
     adapted_wrong: int | None = 0
@@ -28,7 +30,7 @@ class DomainScore:
 
     @property
     def is_complete(self) -> bool:
-        return 0 < self.planned <= self.samples
+        return 0 < self.planned <= self.samples + self.unreadable
 
     @property
     def error(self) -> float | None:
@@ -112,6 +114,7 @@ class Tally:
                 score = self._domain_of(event)
                 wrong = event.wrong
                 score.samples += len(event.predictions)
+                score.unreadable += event.unreadable
                 score.wrong = None if wrong is None or score.wrong is None else score.wrong + wrong
                 if (raw_wrong := event.raw_wrong) is not None:
                     score.raw_wrong = (score.raw_wrong or 0) + raw_wrong
@@ -157,9 +160,11 @@ class Tally:
         planned = following < len(self.domains) and self.domains[following].name == batch.domain
         # A domain may follow itself, so its name alone does not show where it ends.
         if not self.batches or self.current.name != batch.domain or (planned and self.current.is_complete):
-            if not planned:
-                self.domains.insert(following, DomainScore(batch.domain, 0))
-            self.position = following
+            # A planned domain has no batch if none of its images could be read.
+            ahead = (index for index in range(following, len(self.domains)) if self.domains[index].name == batch.domain)
+            if (position := next(ahead, None)) is None:
+                self.domains.insert(position := following, DomainScore(batch.domain, 0))
+            self.position = position
             self.current.first_batch = self.batches
         return self.current
 
@@ -228,7 +233,8 @@ class Tally:
     @property
     def seconds_left(self) -> float | None:
         rate = self.images_per_second
-        return (self.planned_images - self.images) / rate if rate and self.start and self.start.domains else None
+        left = max(self.planned_images - self.images - self.unreadable, 0)
+        return left / rate if rate and self.start and self.start.domains else None
 
     def summary(self) -> dict[str, Any]:
         """The content of summary.json."""
@@ -240,6 +246,7 @@ class Tally:
             **self._estimated(self),
             "domains": [
                 {"name": domain.name, "samples": domain.samples, "wrong": domain.wrong, "error": domain.error}
+                | ({"unreadable": domain.unreadable} if domain.unreadable else {})
                 | _raw(domain.raw_error)
                 | self._estimated(domain)
                 for domain in self.begun

@@ -1,8 +1,10 @@
 """Turns the estimates in a run's batches into a verdict for each domain, and for the whole run."""
 
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from statistics import fmean
+
+from msgspec.structs import replace
 
 from datta_engine.record.events import Batch, Estimate, Verdict
 
@@ -19,11 +21,12 @@ def _figures(estimate: Estimate) -> tuple[float, ...]:
     return estimate.error, estimate.source_error, estimate.margin, estimate.source_margin, estimate.gain_margin
 
 
-def combined(estimates: list[Estimate]) -> Estimate | None:
-    """Return the mean of several domains' estimates. The margins do not shrink, since the misses share a cause."""
+def combined(estimates: list[Estimate], weights: list[int] | None = None) -> Estimate | None:
+    """Return the mean of several estimates. The margins do not shrink, because an estimate's misses repeat."""
     if not estimates:
         return None
-    error, source_error, margin, source_margin, gain_margin = map(fmean, zip(*map(_figures, estimates), strict=True))
+    figures = zip(*map(_figures, estimates), strict=True)
+    error, source_error, margin, source_margin, gain_margin = (fmean(values, weights) for values in figures)
     verdict, images = verdict_of(source_error - error, gain_margin), sum(each.images for each in estimates)
     return Estimate(error, source_error, margin, source_margin, gain_margin, verdict, images)
 
@@ -32,27 +35,27 @@ def combined(estimates: list[Estimate]) -> Estimate | None:
 class EstimateScore:
     """One domain's estimate so far."""
 
-    images: int = 0
-    sums: list[float] = field(default_factory=lambda: [0.0] * 5)
-    """Of each figure in an `Estimate`, over the images."""
     probed: int = 0
     source_wrong: int = 0
     """With `probed`, the labelled images that probes gave to the unadapted model, and its mistakes on them."""
+    _settled: Estimate | None = None
+    """Of the images before those that `_latest` stands for."""
+    _latest: Estimate | None = None
+    _open: int = 0
+    """How many of the domain's images `_latest` stands for."""
 
     def add(self, estimate: Estimate, images: int) -> None:
-        """Count a batch. An estimate that covers exactly the domain so far replaces the earlier ones."""
-        self.images += images
-        if estimate.images == self.images:
-            self.sums, images = [0.0] * len(self.sums), self.images
-        self.sums = [total + images * figure for total, figure in zip(self.sums, _figures(estimate), strict=True)]
+        """Count a batch. An estimate that covers all that the last one did takes its place, since it knows more."""
+        if not self._latest or estimate.images != self._latest.images + images:
+            self._settled, self._open = self.mean, 0
+        self._latest, self._open = estimate, self._open + images
 
     @property
     def mean(self) -> Estimate | None:
-        if not self.images:
-            return None
-        error, source_error, margin, source_margin, gain_margin = (total / self.images for total in self.sums)
-        verdict = verdict_of(source_error - error, gain_margin)
-        return Estimate(error, source_error, margin, source_margin, gain_margin, verdict, self.images)
+        """The mean over the domain's images."""
+        latest = self._latest and replace(self._latest, images=self._open)
+        parts = [part for part in (self._settled, latest) if part]
+        return combined(parts, [part.images for part in parts])
 
     @property
     def source_error(self) -> float | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from datta_engine.core.errors import InputError, suggest
 from datta_engine.spec.declaration import MethodSpec
@@ -96,7 +96,8 @@ def with_preset(
             if hint := suggest(name, spec.own_settings):
                 raise InputError(f"There is no setting {name!r}.{hint}")
     checked = validate(kind, preset | dict(chosen), origins)
-    settings = kind.model_construct(set(chosen), **dict(checked))  # so `model_fields_set` is what the user chose
+    # Built anew, so that `model_fields_set` is what the user chose.
+    settings = cast(AnySettings, kind.model_construct(set(chosen), **dict(checked)))
     if not _declares_options(spec):
         return settings
     declared = method_preset(dataset, spec, continual, model)

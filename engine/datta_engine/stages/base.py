@@ -1,6 +1,6 @@
 """The interface of every stage. Like a method, a stage sees images only: never a label or a domain's name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -22,6 +22,7 @@ class Adapting(Protocol):
     """What a stage may do with the method."""
 
     device: torch.device
+    saved: Mapping[str, str]
 
     def step(self, images: Tensor) -> Step: ...
 

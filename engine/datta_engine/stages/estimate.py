@@ -1,47 +1,75 @@
-"""`--estimate`: estimates the error of the adapted and the unadapted model, without labels."""
+"""`--estimate`: estimates the error of the adapted and the unadapted model without labels. See docs/estimate.md."""
 
-import torch
+import msgspec
+import numpy as np
 from torch import Tensor
 
+from datta_engine.core.errors import InputError
 from datta_engine.nn.step import Step
-from datta_engine.record.events import Estimate, Probe
-from datta_engine.record.verdicts import verdict_of
+from datta_engine.record.events import Estimate
 from datta_engine.spec.declaration import MethodSpec
 from datta_engine.spec.settings import MethodSettings
 from datta_engine.stages.base import Proceed, Stage, Surroundings
+from datta_engine.stages.estimation.accuracy import Chances, chances_of
+from datta_engine.stages.estimation.margins import estimate_from
+from datta_engine.stages.estimation.prober import Prober
+from datta_engine.stages.estimation.shifts import ShiftWatch
 
-_EVERY, _MARGIN = 4, 5.0
+_SMALLEST_SIDE = 8
+_WINDOW, _FEWEST_JUDGED = 2048, 96
+"""An estimate covers this many of the latest images, or more if that takes in too few judged ones."""
 
 
 class EstimateStage(Stage):
-    """Takes each model's doubt, one less its top probability, for its error."""
-
     name = "estimate"
-    saved = {"batches": "batches", "images": "images", "errors": "errors"}
+    saved = {"prober": "prober", "watch": "_watch", "latest": "_latest", "first": "_first"}
+    share = 0.17
+    """The probes may cost this share of the method's own work."""
 
     @classmethod
     def wanted(cls, settings: MethodSettings, spec: MethodSpec) -> bool:
-        return settings.estimate
+        return settings.estimate and not (settings.guard and spec.adapts)  # the guard is an estimate too
 
     def __init__(self, around: Surroundings) -> None:
         super().__init__(around)
-        self.reset()
-
-    def reset(self) -> None:
-        self.batches = self.images = 0
-        self.errors = [0.0, 0.0]
+        self.prober, self._watch = Prober(around, self.share), ShiftWatch()
+        self._latest: dict[str, float | str] = {}
+        """The fields of the last probe's `Estimate`."""
+        self._first = 0
+        """The place of the first image that it covers."""
 
     def step(self, images: Tensor, proceed: Proceed) -> Step:
-        step = proceed(images.clone())
-        if self.batches % _EVERY == 0 and not step.skipped:
-            with torch.no_grad():
-                source = Step.of(self.around.original(images))
-            share = max(1 / (1 + self.batches // _EVERY), 0.2)
-            doubts = 100 * (1 - step.confidence), 100 * (1 - source.confidence)
-            self.errors = [old + share * (new - old) for old, new in zip(self.errors, doubts, strict=True)]
-            step.fields["probe"] = Probe(list(range(len(images)))[::-1], source.predictions)
-        self.batches, self.images = self.batches + 1, self.images + len(images)
-        error, source_error = self.errors
-        verdict = verdict_of(source_error - error, _MARGIN)
-        step.fields["estimate"] = Estimate(error, source_error, 10, 10, _MARGIN, verdict, min(self.images, 1000))
+        if images.ndim != 4 or min(images.shape[2:]) < _SMALLEST_SIDE:
+            raise InputError(
+                f"The estimate needs images shaped (images, channels, height, width), of at least {_SMALLEST_SIDE}×"
+                f"{_SMALLEST_SIDE}, and got {tuple(images.shape)}. Leave out estimate and guard."
+            )
+        if self._watch.shifted(images):
+            self.restart()
+        rows = self.prober.choose(len(images))
+        chosen = images[list(rows)]  # a copy, since the model may overwrite its input
+        step = proceed(images)
+        if probe := self.prober.probe(rows, chosen, step.logits):
+            step.fields["probe"] = probe
+            self.conclude(chances_of(self.prober.evidence))
+        if self._latest:
+            covered = {"images": self.prober.sampler.seen - self._first}
+            step.fields["estimate"] = msgspec.convert(self._latest | covered, Estimate)
         return step
+
+    def conclude(self, chances: Chances) -> None:
+        """After a probe, sum up the recent evidence."""
+        evidence = self.prober.evidence
+        old = int(np.sum(evidence.places[:-_FEWEST_JUDGED] < self.prober.sampler.seen - _WINDOW))
+        self._first = int(evidence.places[old]) if old or evidence.is_full else 0
+        weights = evidence.weights * (np.arange(len(evidence.weights)) >= old)
+        self._latest = msgspec.structs.asdict(estimate_from(chances, weights, evidence.repeats))
+
+    def restart(self) -> None:
+        """Forget the evidence, because the images have changed."""
+        self.prober.restart()
+        self._latest, self._first = {}, 0
+
+    def reset(self) -> None:
+        self.restart()
+        self._watch.clear()

@@ -1,0 +1,85 @@
+"""Asks the adapted and the unadapted model about extra images, and leaves no trace in either."""
+
+import copy
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from datta_engine.core.devices import true_fp32
+from datta_engine.stages.base import Adapting, Surroundings
+
+
+def unadapted_logits(around: Surroundings, images: Tensor) -> Tensor:
+    """Return the logits of the model as it was before the method changed it."""
+    with _quietly(images.device):
+        logits = around.method.predict_unadapted(images.clone()) if around.spec.code else None
+        return around.original(images.clone()) if logits is None else logits
+
+
+def adapted_logits(around: Surroundings, images: Tensor) -> Tensor:
+    """Return the method's answer for a batch, as if it came next. The method learns nothing from it."""
+    method = around.method
+    with _quietly(images.device):
+        if has_shortcut(around) and (logits := method.predict_only(images.clone())) is not None:
+            return logits
+        if not around.spec.code and (twin := _twin(method)):
+            return twin.step(images.clone()).logits
+        state, attributes = around.get_method_state(), set(vars(method))
+        try:
+            return method.step(images.clone()).logits.clone()
+        finally:
+            around.set_method_state(state)
+            if not around.spec.code:
+                for name in vars(method).keys() - attributes:
+                    delattr(method, name)
+
+
+def has_shortcut(around: Surroundings) -> bool:
+    """Return whether `predict_only` speaks for the method. A subclass with an `adapt` of its own may answer otherwise."""
+    names = {"adapt", "predict_only"}
+    nearest = next(vars(kind) for kind in type(around.method).__mro__ if names & vars(kind).keys())
+    return bool(around.spec.code) and "predict_only" in nearest
+
+
+@contextmanager
+def _quietly(device: torch.device) -> Iterator[None]:
+    """Turn gradients off, and put the global random generators back afterwards. A user's code may draw from them."""
+    python, numpy = random.getstate(), np.random.get_state()
+    gpus = [device] if device.type == "cuda" else []
+    try:
+        with torch.random.fork_rng(gpus), torch.no_grad(), true_fp32():
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+
+
+def _twin(plugin: Adapting) -> Adapting | None:
+    """Return a copy of a plug-in that shares nothing with it but constants, or None if there can be no such copy.
+
+    A copy is safer than saving and restoring the plug-in's state, which passes over the objects of other libraries.
+    """
+    constants = [getattr(plugin, name, None) for name in getattr(plugin, "_constants", ())]
+    if any(isinstance(part, FunctionType) and part.__closure__ for part in _callables(plugin)):
+        return None  # the copy would share the closure, and through it change the plug-in
+    try:
+        return copy.deepcopy(plugin, {id(constant): constant for constant in constants})
+    except torch.OutOfMemoryError:
+        raise
+    except Exception:  # an attribute of the user's may refuse to be copied in any way
+        return None
+
+
+def _callables(plugin: Adapting) -> Iterator[Any]:
+    """Yield the attributes and hooks of the plug-in and of its networks' layers."""
+    for value in vars(plugin).values():
+        yield value
+        for layer in value.modules() if isinstance(value, nn.Module) else ():
+            for name, part in vars(layer).items():
+                yield from part.values() if name.endswith("hooks") and isinstance(part, dict) else [part]
