@@ -210,3 +210,26 @@ def test_the_callers_autocast_changes_nothing_and_its_switches_stay(backend):
         assert torch.equal(played(tiny_net(), **settings), expected)
         assert torch.is_autocast_enabled("cpu")
     assert switches() == before
+
+
+class OwnTrain(Wrapped):
+    def train(self, mode=True):
+        super().train(mode)
+
+
+@pytest.mark.parametrize("backend", ["reference", "fast"])
+def test_a_models_own_train_method_may_return_nothing(backend):
+    model = OwnTrain(lambda self, x: self.net(x))
+    assert torch.equal(played(model, backend=backend), played(tiny_net(), backend=backend))
+
+
+def test_the_fast_backend_refuses_a_model_that_enlarges_the_batch():
+    model = Wrapped(lambda self, x: self.net(torch.cat([x, x.flip(-1)])).unflatten(0, (2, -1)).mean(0))
+    with pytest.raises(InputError, match="changes the size of the batch"):
+        played(model, backend="fast")
+
+
+def test_a_shallow_copy_learns_for_itself():
+    adapter = adapt(tiny_net(), lr=0.01)
+    copy.copy(adapter)(images(seed=5))
+    assert torch.equal(adapter(images()), played(tiny_net())[0])

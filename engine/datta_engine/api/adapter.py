@@ -165,6 +165,10 @@ class Adapter:
             twin.__setstate__(clone(self.__getstate__(), self._recipe.model, *adapted))
         return twin
 
+    def __copy__(self) -> Self:
+        """A shallow copy would learn for both."""
+        return self.__deepcopy__({})
+
     @cached_property
     def _device(self) -> torch.device:
         return device_of(self._recipe.model)

@@ -116,7 +116,8 @@ def _own_copy(model: nn.Module) -> nn.Module:
     if any(tensor.is_meta for tensor in (*model.parameters(), *model.buffers())):
         raise InputError("The model has tensors on the meta device, which hold no values. Load its weights first.")
     try:
-        copied = clone(getattr(model, "_orig_mod", model)).float().eval()
+        copied = clone(getattr(model, "_orig_mod", model)).float()
+        copied.eval()  # a user's own train() often returns nothing
     except torch.OutOfMemoryError:
         raise
     except Exception as error:  # an attribute of the user's may refuse to be copied in any way

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from datta_engine.fast.kernels import Backward, Forward
+from datta_engine.fast.kernels import Backward, Forward, Unsupported
 from datta_engine.fast.state import FlatState, Tables
 
 
@@ -35,6 +35,8 @@ class FusedNorm(nn.Module):
             y = self(x) + residual
             y = y.relu() if relu else y
             return (y, y) if fork else y
+        if self.state.tables and len(x) != len(self.state.tables.mean):  # the kernels would write past the tables
+            raise Unsupported("the model changes the size of the batch, as one that adds flips or crops does")
         dtype, self.positions = self.state.dtype, x.shape[2] * x.shape[3]
         residual = None if residual is None else dense(residual, dtype)
         anchor = self.state.anchor if torch.is_grad_enabled() else None

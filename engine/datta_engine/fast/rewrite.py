@@ -18,7 +18,8 @@ _ADDS = operator.add, torch.add, "add"
 
 def with_fast_layers(model: nn.Module, norms: Sequence[Norm], state: FlatState) -> tuple[nn.Module, list[FusedNorm]]:
     """Return a copy of the model in which `norms`, named as `forward_order` names them, use their parts of `state`."""
-    model = clone(model).eval().requires_grad_(False)
+    model = clone(model).requires_grad_(False)
+    model.eval()
     edges = [0, *accumulate(norm.channels for norm in norms)]
     fused = [FusedNorm(state, slice(*edges[n : n + 2])) for n in range(len(norms))]
     new: dict[nn.Module, nn.Module] = {

@@ -54,7 +54,8 @@ class Method(Stateful, ABC):
         device: torch.device | None = None,
         context: Context | None = None,
     ) -> None:
-        self.model = model.eval().requires_grad_(False)
+        self.model = model.requires_grad_(False)
+        model.eval()
         self.settings, self.targets, self.context = settings, targets, context or Context()
         self.device = device or device_of(model)
         self.rng = torch.Generator().manual_seed(settings.seed)

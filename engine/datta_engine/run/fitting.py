@@ -50,6 +50,8 @@ def survey_model(model: LoadedModel, example: Tensor, dataset: str) -> Survey:
     except Exception as error:
         size = "×".join(map(str, example.shape[2:]))
         remedy = _REMEDY if PRESETS[dataset].side else "Give --image-size."
+        if "to have 1 channels" in str(error):
+            remedy = "It takes grey images, so begin its forward with images.mean(1, keepdim=True)."
         raise InputError(f"{model.name} cannot take {size} RGB images ({describe(error)}). {remedy}") from None
     if survey.logits.ndim != 2:
         raise InputError(f"{model.name} must return logits shaped (images, classes). {_REMEDY}")
