@@ -1,8 +1,9 @@
-"""Collects labelled evidence for `tune_estimate.py`. It takes about ten minutes on one core.
+"""Collects labelled evidence for `tune_estimate.py`. It takes about 15 minutes on one core.
 
     python scripts/estimate_evidence.py OUT.pt CIFAR_10_IMAGES CIFAR_10_C MODEL SOURCE_IMAGES IMAGENET_IMAGES
 
-The images are clean ones in class folders, and CIFAR_10_C only selects the presets. No shift here is one of the 15 test corruptions, on which the estimate is scored.
+The images are clean ones in class folders, and CIFAR_10_C only selects the presets.
+No shift here is one of the 15 test corruptions, on which the estimate is scored.
 """
 
 import sys
@@ -94,7 +95,7 @@ def large_cases(folder: Path) -> Iterator[dict[str, Any]]:
         pipeline = prepare(
             resolve({"dataset": "folder", "data_dir": folder, "model": model, "method": "source"})
         ).pipeline
-        for shift in [*SHIFTS][:12:2] + ["dark", "negative"]:
+        for shift in [*[*SHIFTS][:12:2], "dark", "negative"]:
             about = {"model": model, "shift": shift, "run": 1, "method": str(METHODS[0])}
             yield about | evidence_of(pipeline, SHIFTS[shift](clean), source.labels, 1)
 

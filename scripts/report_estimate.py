@@ -98,7 +98,9 @@ def cells(pairs: list[tuple[Domain, Domain]]) -> Iterator[str]:
     rows = []
     for domain, source in pairs:
         estimate, error, source_error = domain.score.estimate, domain.score.error, source.score.error
-        assert estimate and error is not None and source_error is not None
+        assert estimate
+        assert error is not None
+        assert source_error is not None
         misses = estimate.error - error, estimate.source_error - source_error
         others = fmean(domain.atc) - error, fmean(domain.aetta) - error
         rows.append((error, *map(abs, (*misses, *others)), abs(misses[0]) <= estimate.margin))

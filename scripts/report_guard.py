@@ -1,12 +1,11 @@
-"""Scores `--guard` against Source and against the unguarded method, and prints a row of docs/estimate.md.
+"""Scores `--guard` against Source and against the unguarded method, and prints rows of docs/estimate.md.
 
     python scripts/report_guard.py [SETTING=VALUE ...]
 
-The settings are those of `datta-tui run`. `seeds=0,1,2` gives the mean over several streams.
+The settings are those of `datta-tui run`. `methods=` chooses the rows.
 """
 
 import sys
-from statistics import fmean
 from typing import Any
 
 from datta_engine.record.tally import Tally
@@ -22,18 +21,17 @@ def play(flags: dict[str, Any]) -> Tally:
     return tally
 
 
-def measure(flags: dict[str, Any]) -> list[float]:
-    source, plain, guarded = (play(flags | change) for change in ({"method": "source"}, {}, {"guard": True}))
-    actions = [action for _, action in guarded.interventions]
-    counts = [actions.count(action) for action in ("fallback", "return", "reset")]
-    return [*(tally.error or 0 for tally in (source, plain, guarded)), 100 * guarded.guarded / guarded.images, *counts]
-
-
 def main(flags: dict[str, Any]) -> None:
-    seeds = flags.pop("seeds", "0").split(",")
-    figures = zip(*(measure(flags | {"seed": seed}) for seed in seeds), strict=True)
-    print("| Source | Unguarded | Guarded | Answered by Source, % | Fallbacks | Returns | Resets |")
-    print("", *(f"{fmean(values):.1f}" for values in figures), "", sep=" | ")
+    methods = flags.pop("methods", "tent,datta").split(",")
+    source = play(flags | {"method": "source"})
+    print("| Method | Source | Unguarded | Guarded | Answered by Source | Fallbacks | Returns | Resets |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    for method in methods:
+        plain, guarded = (play(flags | {"method": method, "guard": guard}) for guard in (False, True))
+        actions = [action for _, action in guarded.interventions]
+        errors = (f"{tally.error:.1f}" for tally in (source, plain, guarded))
+        counts = map(actions.count, ("fallback", "return", "reset"))
+        print("", method, *errors, f"{guarded.guarded / guarded.images:.0%}", *counts, "", sep=" | ", flush=True)
 
 
 if __name__ == "__main__":

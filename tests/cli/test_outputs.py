@@ -123,7 +123,7 @@ def test_against_runs_a_second_method_on_the_same_batches():
     ("method", "status", "words"), [("tent", 1, "Verdict: adapting harms"), ("source", 0, "Estimated")]
 )
 def test_fail_on_harm_is_a_gate(method, status, words):
-    flags = "--domains", "brightness", "--samples", 600, "--order", "sorted", "--severity", 1, "--out", "r"
+    flags = "--domains", "saturate", "--samples", 600, "--order", "sorted", "--severity", 1, "--out", "r"
     result = cli("run", *flags, "--method", method, "--fail-on-harm")
     assert (result.exit_code, read_json("r/summary.json")["status"]) == (status, "completed")
     assert result.stdout.splitlines()[-2].startswith(words)

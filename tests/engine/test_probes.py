@@ -104,7 +104,7 @@ class Uncopyable(Method):
 
 class Noisy(nn.Module):
     def forward(self, x):
-        return x.add_(torch.rand(()) + random.random())
+        return x + torch.rand(()) + random.random()
 
 
 @pytest.mark.parametrize("method", [Drawing, Hooked, Uncopyable, "tent"])

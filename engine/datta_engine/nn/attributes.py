@@ -128,7 +128,7 @@ class _Restore:
     def _build(self, kind: str, number: int, content: list[Any], live: Any, path: str) -> Any:
         match kind, content:
             case "tensor", [data, learns, grad]:
-                if isinstance(live, Tensor) and (live.requires_grad or isinstance(live, nn.Parameter)):
+                if isinstance(live, Tensor) and live.is_leaf and (live.requires_grad or isinstance(live, nn.Parameter)):
                     live.data = data  # an optimizer holds this very object
                     data = self._claim(number, live)
                 data.requires_grad_(learns).grad = grad

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from datta_engine.record.events import Batch, End, Estimate, Event, Intervention, Pace, Start, Steer, Verdict
-from datta_engine.record.verdicts import EstimateScore, ProbeCheck, combined
+from datta_engine.record.verdicts import FARTHEST_PROBE, EstimateScore, ProbeCheck, combined
 
 
 @dataclass
@@ -152,7 +152,7 @@ class Tally:
         if batch.estimate:
             self.recent = batch.estimate
             score.estimates.add(batch.estimate, len(batch.predictions))
-        if self.recent:
+        if self.recent or self.images < FARTHEST_PROBE:  # the first probe may look back past the first estimate
             self._probes.add(batch, score.estimates)
 
     def _domain_of(self, batch: Batch) -> DomainScore:

@@ -39,7 +39,7 @@ class Clues(NamedTuple):
 
 
 WEIGHTS = np.array([-4.6, 2.21, 0.7, 1.68, 5.23, -6.44, -0.83, -1.87, 0.38, 0.5, 4.33, -3.19])
-"""One for each clue, alike for both models. scripts/tune_estimate.py fits them on shifts that no reported score uses."""
+"""One for each clue, alike for both models. scripts/tune_estimate.py fits them, on shifts that no score uses."""
 
 
 class Chances(NamedTuple):

@@ -41,7 +41,7 @@ def adapted_logits(around: Surroundings, images: Tensor) -> Tensor:
 
 
 def has_shortcut(around: Surroundings) -> bool:
-    """Return whether `predict_only` speaks for the method. A subclass with an `adapt` of its own may answer otherwise."""
+    """Return whether `predict_only` speaks for the method. A subclass with its own `adapt` may answer otherwise."""
     names = {"adapt", "predict_only"}
     nearest = next(vars(kind) for kind in type(around.method).__mro__ if names & vars(kind).keys())
     return bool(around.spec.code) and "predict_only" in nearest

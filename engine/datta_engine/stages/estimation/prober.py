@@ -15,7 +15,7 @@ from datta_engine.stages.estimation.sampler import JUDGED, Sample, Sampler
 from datta_engine.stages.estimation.views import decoys, views
 
 _TRAINING_STEP = 2.5
-"""The cost of a step with a backward pass, in forward passes. A probe's schedule reads no clock, so that runs repeat."""
+"""The cost of a step with a backward pass, in forward passes. The schedule reads no clock, so that runs repeat."""
 _DECOYS = JUDGED // 2
 
 
