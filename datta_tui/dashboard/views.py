@@ -82,8 +82,10 @@ class _Views:
             lines = 3 if not run.config.get("thumbnails") else 14 if self.height >= 34 else self.height // 2 - 2
             counts = Slot(self.by_class[0], 7) if self.by_class and tall else None
             return rows(Slot(CurrentFrame(scene), max(lines, 2)), self._table(), counts, batch)
-        table = Slot(self._table(), min(18, self.height - 24) if tall else None)
-        return rows(table, batch, Slot([*self.by_class, ClassHistogram(scene)][0], None if tall else 7))
+        entries = len(run.tally.domains) if run.boundaries_known else 16
+        table = Slot(self._table(), min(3 + min(entries, 15), self.height - 24) if tall else None)
+        bars, lines = (self.by_class[0], 11) if self.by_class else (ClassHistogram(scene), 7)
+        return rows(table, batch, Slot(bars, None if tall else min(lines, max(self.height - 12, 7))))
 
     def batch(self) -> Split:
         scene, loss = self.scene, self._signals()[0]

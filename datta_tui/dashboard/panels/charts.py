@@ -29,7 +29,8 @@ class Line(NamedTuple):
 
 
 def number(value: float) -> str:
-    return "–" if np.isnan(value) else f"{value:.0f}" if abs(value) >= 1000 else f"{value:#.3g}".rstrip(".")
+    whole = abs(value) >= 1000 or (abs(value) >= 10 and value % 1 == 0)
+    return "–" if np.isnan(value) else f"{value:.0f}" if whole else f"{value:#.3g}".rstrip(".")
 
 
 def percent(value: float, decimals: int = 1) -> str:
@@ -43,6 +44,7 @@ def line_to_focus(label: str, values: Floats, series: int, decimals: int = 1) ->
 
 class Chart(TimePanel):
     unit = ""
+    may_be_logarithmic = True
     lines_take_turns = False
     """Whether lines that run together alternate from cell to cell. If not, the first hides the others."""
 
@@ -60,7 +62,7 @@ class Chart(TimePanel):
         rows = canvas.height - 1
         bottom, top = scale or self.value_range(lines)
         # A shift can raise the loss thirty times, which on a linear scale would flatten all the rest.
-        logarithmic = not scale and not self.unit and 0 < _LOG_SPREAD * bottom < top
+        logarithmic = self.may_be_logarithmic and not scale and not self.unit and 0 < _LOG_SPREAD * bottom < top
         if rows > 0:
             self._plot(canvas, lines, (bottom, top), logarithmic)
             canvas.rule(self.marked("intervention"), rows, rows + 1, INTERVENTION, canvas.palette.orange)
@@ -105,7 +107,7 @@ class Chart(TimePanel):
 
     def _legend(self, canvas: Canvas, lines: list[Line], heading: str, logarithmic: bool) -> int:
         look, labels = canvas.look, [f"{line.label} {line.value}".strip() for line in lines]
-        if len(heading) + sum(len(label) + 4 for label in labels) > canvas.width:
+        if len(heading) + sum(len(label) + 4 for label in labels) + 5 * logarithmic > canvas.width:
             labels = [line.label or line.value for line in lines]
         legend = [
             Span(f"· {label}", look.palette.dim)
@@ -114,5 +116,5 @@ class Chart(TimePanel):
             for line, label in zip(lines, labels, strict=True)
         ]
         if logarithmic:
-            legend.append(Span("log", look.palette.dim))
+            legend.insert(0, Span("log", look.palette.dim))
         return self.title(canvas, *([span] for span in legend), heading=heading)

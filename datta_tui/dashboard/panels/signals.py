@@ -65,6 +65,7 @@ class OwnChart(Chart):
         # Methods with a memory report a loss only on the batches that bring an update. Hold it until the next.
         low, high = self.plot_columns(canvas).envelope(self._values)
         known = ~np.isnan(low)
+        self.may_be_logarithmic = bool((low[known] != low[known].round()).any())  # a count is not
         held = ((low + high) / 2)[np.maximum.accumulate(known * np.arange(len(low)))]
         recent = self._values[max(self.scene.focus - _LONGEST_HOLD, 0) : self.scene.focus + 1]
         now = np.append(np.nan, recent[~np.isnan(recent)])[-1]
