@@ -7,24 +7,25 @@ from typing import Any
 
 import torch
 from rich.table import Table
+from rich.text import Text
 
 from datta_engine.bench.jpegs import measure_jpegs
-from datta_engine.bench.steps import MODELS, measure_steps
+from datta_engine.bench.steps import measure_steps
+from datta_engine.bench.subjects import MODELS, Subject
 from datta_engine.core.devices import check_precision, choose_device, device_name
-from datta_engine.core.errors import InputError
-from datta_engine.spec.settings import Settings, validate
+from datta_engine.spec.config import resolve
 from datta_tui.consoles import plain_console
+from datta_tui.text import printable
 
 _CASES: dict[str, dict[str, tuple[int, ...]]] = {
-    "cpu": {"resnet-20": (40, 64), "resnet-50": (16,)},
-    "cuda": dict.fromkeys(("resnet-50", "wrn-28-10", "resnext-29"), (64, 40)),
+    "cpu": {"resnet-20": (40, 64, 1), "resnet-50": (16,)},
+    "cuda": {"resnet-50": (64, 40, 1), "wrn-28-10": (64, 40), "resnext-29": (64, 40)},
 }
 
 
 def run_bench(flags: dict[str, Any], models: list[str], sizes: list[int], seconds: float, as_json: bool) -> None:
-    settings = validate(Settings, flags)
-    if unknown := [name for name in models if name not in MODELS]:
-        raise InputError(f"bench has no model {unknown[0]!r}. Give --model one of {', '.join(MODELS)}.")
+    side = flags.pop("image_size")
+    settings = resolve(flags | {"dataset": "folder"} | ({} if side is None else {"image_size": side}))
     device = choose_device(settings.device)
     check_precision(settings.precision, device)
     usual = _CASES.get(device.type, _CASES["cpu"])
@@ -33,13 +34,16 @@ def run_bench(flags: dict[str, Any], models: list[str], sizes: list[int], second
     with plain_console(sys.stderr).status("") as status:
 
         def progress(task: str, done: int, total: int | None) -> None:
-            status.update(f"{task} {done + 1}/{total}" if total else task)
+            status.update(Text(printable(f"{task} {done + 1}/{total}" if total else task)))
 
         for name in models or usual:
-            for size in sizes or usual.get(name, (64,)):
-                step = measure_steps(name, size, settings, device, seconds, progress)
+            subject = Subject.named(name, side, device, progress)
+            family = {"dataset": "cifar10-c" if subject.side <= 64 else "folder", "model": name}  # for the presets
+            for size in sizes or usual.get(subject.name, (64 if subject.name in MODELS else 16,)):
+                case = {"batch_size": size, "rmt_warmup": size}  # a warm-up is no part of a step
+                step = measure_steps(subject, resolve(flags | family | case), seconds, progress)
                 results.append(result := dataclasses.asdict(step))
-                if name == "resnet-50" and device.type == "cuda":
+                if subject.name == "resnet-50" and device.type == "cuda" and size > 1:
                     batches = round(2 * seconds * 1000 / step.fast.step_ms)
                     rate = measure_jpegs(size, batches, settings, device, progress)
                     result["from_jpegs"] = {"images_per_second": rate, "share": rate / step.fast.images_per_second}
@@ -59,16 +63,20 @@ def _print(report: dict[str, Any]) -> None:
         table.add_column(heading, justify="right")
     notes = []
     for result in report["results"]:
-        case = f"{result['model']} ×{result['batch_size']}"
+        case = f"{printable(result['model'])} ×{result['batch_size']}"
         for backend, label in ("reference", "reference"), ("fast", f"fast {result['precision']}"):
             cost, fast = result[backend], backend == "fast"
             figures = map(format, cost.values(), (".2f", ",.1f", ",.0f", ".1f"))
             ratios = [f"{result['speedup']:.2f}", f"{result['times_floor']:.2f}"] if fast else []
-            table.add_row("" if fast else case, label, *figures, *ratios)
+            table.add_row(Text("" if fast else case), label, *figures, *ratios)
         table.add_row("", "floor", f"{result['floor_ms']:.2f}")
         notes.append(f"{case}: fast peaks at {result['memory_share']:.0%} of reference's memory")
+        for backend, latency in (result["latency_ms"] or {}).items():
+            notes.append(
+                f"{case}: {backend} takes {latency['median']:.1f} ms, or {latency['p99']:.1f} at the 99th percentile"
+            )
         if jpegs := result.get("from_jpegs"):
             notes[-1] += (
                 f"; from JPEG files, {jpegs['images_per_second']:,.0f} img/s, {jpegs['share']:.0%} of the step's"
             )
-    console.print(table, *notes, sep="\n")
+    console.print(table, *map(Text, notes), sep="\n")

@@ -180,24 +180,27 @@ app.add_typer(data.app, name="data")
 def bench(
     model: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="resnet-20, wrn-28-10, resnext-29 or resnet-50. May be repeated."),
+        typer.Option(metavar="NAME", help="resnet-20, or any that run takes. May be repeated."),
     ] = None,
-    batch_size: Annotated[list[int] | None, typer.Option(min=1, metavar="N", help="May be repeated.")] = None,
-    method: Annotated[str, typer.Option(metavar="NAME", help="datta, source, ttbn or tent.")] = "datta",
+    batch_size: Annotated[
+        list[int] | None, typer.Option(min=1, metavar="N", help="May be repeated. 1 adds latencies.")
+    ] = None,
+    method: Annotated[str, typer.Option(metavar="NAME", help="Any that run takes.")] = "datta",
+    image_size: Annotated[int | None, typer.Option(metavar="N", help="Default: the model's own, or 224.")] = None,
     device: Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")] = "auto",
     precision: Annotated[str, typer.Option(metavar="NAME", help="Of the fast backend: auto, fp32 or bf16.")] = "auto",
     seconds: Annotated[float, typer.Option(metavar="N", help="How long each step is timed for.")] = 2,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
 ) -> None:
-    """Measure the fast backend against the reference, and against the convolutions alone. Needs no data or weights."""
+    """Measure the fast backend against the reference, and against the matrix products alone. Needs no data."""
     with reporting():
         if not 0 < seconds <= 600:
             raise InputError(f"--seconds cannot be {seconds}: give more than 0, and at most 600.")
         os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # the profiler that counts memory is talkative
         from datta_tui.bench import run_bench
 
-        flags = {"method": method, "device": device, "precision": precision}
-        run_bench(flags, [name.strip().lower() for name in model or []], batch_size or [], seconds, as_json)
+        flags = {"method": method, "device": device, "precision": precision, "image_size": image_size}
+        run_bench(flags, [name.strip() for name in model or []], batch_size or [], seconds, as_json)
 
 
 def main() -> None:

@@ -8,7 +8,8 @@ from collections.abc import Callable
 
 import torch
 
-from datta_engine.bench.steps import MODELS, bench_model, in_turns
+from datta_engine.bench.steps import in_turns
+from datta_engine.bench.subjects import MODELS, bench_model
 from datta_engine.core.notes import Notes
 from datta_engine.nn.label_filter import LabelFilter
 from datta_engine.run.backends import Recipe, make_method

@@ -14,7 +14,7 @@ from unittest.mock import patch
 import torch
 
 from datta_engine import Adapter, Step, adapt
-from datta_engine.bench.steps import MODELS, bench_model
+from datta_engine.bench.subjects import MODELS, bench_model
 from datta_engine.stages.pipeline import Pipeline
 
 CASES = ("resnet-20", 1), ("resnet-20", 64), ("resnet-50", 16)

@@ -16,7 +16,7 @@ import torchvision
 from torch import nn
 
 from datta_engine import InputError, adapt
-from datta_engine.bench import steps
+from datta_engine.bench import steps, subjects
 from datta_engine.core.notes import Notes
 from datta_engine.fast.kernels import Backward, Forward, kernels_for
 from datta_engine.fast.layers import dense
@@ -26,8 +26,23 @@ from datta_engine.run import backends
 from datta_engine.run.backends import Recipe, make_method
 from datta_engine.run.experiment import prepare
 from datta_engine.spec.config import resolve
+from datta_engine.spec.registry import METHODS
 from datta_engine.spec.settings import MethodSettings
-from helpers import SHORT, batches, cifar_folder, cli, images, model_file, randomized, refusal, run, tiny_net
+from helpers import (
+    BUSY,
+    SHORT,
+    batches,
+    cifar_folder,
+    cli,
+    images,
+    model_file,
+    model_file_for,
+    net_for,
+    randomized,
+    refusal,
+    run,
+    tiny_net,
+)
 
 every_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 
@@ -245,7 +260,7 @@ def test_workers_deliver_the_batches_in_order(device):
 
 @every_device
 def test_bench_reports_the_ratios_of_what_it_measures(device, monkeypatch):
-    monkeypatch.setitem(steps.MODELS, "resnet-20", (tiny_net, 32))
+    monkeypatch.setitem(subjects.MODELS, "resnet-20", (tiny_net, 32))
     arguments = "bench", "--model", "resnet-20", "--batch-size", 8, "--seconds", 0.01, "--device", device
     assert "resnet-20 ×8" in cli(*arguments).stdout
     peaks = iter([2e6, 5e6])  # of the fast backend, then of the reference
@@ -254,7 +269,38 @@ def test_bench_reports_the_ratios_of_what_it_measures(device, monkeypatch):
     (result,) = json.loads(cli(*arguments, "--json").stdout)["results"]
     assert [result[name] for name in ("speedup", "times_floor", "memory_share")] == pytest.approx([4, 1.25, 0.4])
     assert [result["fast"][name] for name in ("step_ms", "images_per_second", "peak_mb")] == pytest.approx([20, 400, 2])
-    assert "bench has no model" in refusal("bench", "--model", "vgg")
+    assert "vgg" in refusal("bench", "--model", "vgg")
+
+
+@pytest.mark.parametrize("method", ["rmt", "tent", "datta"])
+def test_bench_takes_any_method_and_model_and_reports_latency_for_single_images(method, monkeypatch):
+    monkeypatch.setattr(steps, "_LATENCY_STEPS", 3)
+    model = model_file_for("rmt" if method == "rmt" else "foa")  # the others get a ViT
+    flags = "--method", method, "--model", model, "--image-size", 16, "--batch-size", 1, "--seconds", 0.01
+    done = cli("bench", *flags, "--json")
+    assert done.exit_code == 0, done.output
+    (result,) = json.loads(done.stdout)["results"]
+    assert result["latency_ms"].keys() == {"reference", "fast"}
+    assert all(0 < each["median"] <= each["p99"] for each in result["latency_ms"].values())
+
+
+@every_device
+@pytest.mark.parametrize("method", [name for name in METHODS if name not in FAST_METHODS])
+def test_any_other_method_gives_the_same_logits_channels_last(device, method):
+    source = [(images(20, seed=9).to(device), torch.arange(20) % 10)]
+    plain, fast = (
+        adapt(net_for(method)().to(device), method, source_data=source, backend=backend, **BUSY | {"lr": 1e-4})
+        for backend in ("reference", "fast")
+    )
+    for seed in range(3):
+        batch = images(8, seed=seed).to(device)
+        torch.testing.assert_close(fast(batch), plain(batch), atol=2e-3, rtol=2e-3)
+
+
+def test_a_model_that_needs_the_other_layout_is_refused_on_fast():
+    model = nn.Sequential(nn.Conv2d(3, 3, 3, padding=1), Custom(lambda m, x: m.first(x).view(-1).view(-1, 3, 16, 16)))
+    with pytest.raises(InputError, match="does not run channels-last"):
+        adapt(model, "sar", backend="fast")(images())
 
 
 def test_the_triton_kernels_pass_in_tritons_interpreter():

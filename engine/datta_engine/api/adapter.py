@@ -145,9 +145,9 @@ class Adapter:
             warnings.warn(fault, stacklevel=2)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy does not record. The fast backend holds kernels and views of shared memory, so it is built anew."""
+        """A copy does not record. A fused step holds kernels and views of shared memory, so it is built anew."""
         own = vars(self) | {"_recording": None}
-        if self._recipe.settings.backend == "fast":
+        if self._recipe.settings.backend == "fast" and self._recipe.spec.fast:
             return own | {"_pipeline": None, "learned": self.state_dict()}
         return own
 

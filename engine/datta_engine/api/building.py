@@ -67,8 +67,6 @@ def adapt(
     chosen = _check_settings(spec, name, settings | {"continual": continual, "source_stats": stats})
     if stats and source_data is not None and spec.targets:
         raise InputError("source_data and source_stats both give the source targets: keep one.")
-    if isinstance(method, type) and chosen.backend == "fast":
-        raise InputError(f"{name} is a method of your own, so it runs on the reference backend. Leave out backend.")
 
     with torch.inference_mode(False):
         recipe = Recipe(kind, spec, chosen, _own_copy(model))

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from datta_engine.bench.steps import bench_model
+from datta_engine.bench.subjects import bench_model
 from datta_engine.core.progress import Progress
 from datta_engine.data.filters import fractal
 from datta_engine.data.imagenet import imagenet_classes

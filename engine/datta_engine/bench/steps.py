@@ -1,40 +1,23 @@
 """Times one step of each backend and of the floor, in turns, and measures their memory."""
 
-import copy
 import gc
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from statistics import median
+from statistics import median, quantiles
 from time import perf_counter
 from typing import TypeVar
 
 import torch
-from torch import Tensor, nn
-from torchvision.models import resnet50
 
-from datta_engine.core.devices import DTYPES, true_fp32
-from datta_engine.core.notes import Notes
+from datta_engine.bench.floor import floor
+from datta_engine.bench.subjects import Subject, started
+from datta_engine.core.devices import DTYPES
 from datta_engine.core.progress import Progress
-from datta_engine.fast.graphs import Graphs
-from datta_engine.fast.layers import FrozenConv, dense
-from datta_engine.methods import Method
-from datta_engine.models.loading import Normalized
-from datta_engine.models.resnet20 import resnet20
-from datta_engine.models.resnext import ResNeXt29
-from datta_engine.models.wrn import WideResNet28
-from datta_engine.run.backends import Recipe, make_method
-from datta_engine.spec.registry import METHODS
-from datta_engine.spec.settings import MethodSettings
+from datta_engine.spec.settings import Settings
 
-MODELS: dict[str, tuple[Callable[[], nn.Module], int]] = {
-    "resnet-20": (resnet20, 32),
-    "wrn-28-10": (WideResNet28, 32),
-    "resnext-29": (ResNeXt29, 32),
-    "resnet-50": (lambda: Normalized(resnet50(), (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)), 224),
-}
-"""Each architecture, with the side of its images. Speed does not depend on the weights, so none are fetched."""
 _ROUNDS = 5
+_LATENCY_STEPS = 200
 Result = TypeVar("Result")
 
 
@@ -59,75 +42,42 @@ class StepResult:
     speedup: float
     times_floor: float
     memory_share: float
+    latency_ms: dict[str, dict[str, float]] | None
+    """At batch size 1, each backend's `median` and `p99`."""
 
 
-def bench_model(name: str, device: torch.device) -> nn.Module:
-    """Random weights, with running statistics that fit them, so that activations have a trained model's range."""
-    build, side = MODELS[name]
-    torch.manual_seed(0)
-    model = build().to(device).requires_grad_(False)
-    for layer in model.modules():
-        if isinstance(layer, nn.BatchNorm2d):
-            layer.momentum = 1
-            layer.weight.fill_(0.5)
-            layer.bias.fill_(0.25)
-    model(torch.rand(8, 3, side, side, device=device))
-    return model.eval()
-
-
-def measure_steps(
-    name: str, batch_size: int, settings: MethodSettings, device: torch.device, seconds: float, progress: Progress
-) -> StepResult:
-    model, side = bench_model(name, device), MODELS[name][1]
-    images = torch.rand(batch_size, 3, side, side, device=device)
-
-    def started(backend: str, steps: int) -> Method:
-        chosen = settings.model_copy(update={"backend": backend} | ({"precision": "fp32"} if backend != "fast" else {}))
-        method = make_method(Recipe.of(chosen, model), images, None, Notes())
-        for _ in range(steps):
-            method.step(images)
-        return method
-
-    task, methods, startup, peak = f"{name}, batch {batch_size}", {}, {}, {}
-    for backend in "fast", "reference":
+def measure_steps(subject: Subject, settings: Settings, seconds: float, progress: Progress) -> StepResult:
+    size, device = settings.batch_size, subject.device
+    images, task, methods, startup, peak = subject.images(size), f"{subject.name}, batch {size}", {}, {}, {}
+    for backend, precision in ("fast", settings.precision), ("reference", "fp32"):
         progress(f"{task}: starting {backend}", 0, None)
-        startup[backend] = _seconds(partial(started, backend, 1), 1, device)
-        methods[backend], peak[backend] = _peak_bytes(partial(started, backend, 2), device)
+        recipe = subject.recipe(settings.model_copy(update={"backend": backend, "precision": precision}))
+        startup[backend] = _seconds(partial(started, recipe, images, 1), 1, device)
+        methods[backend], peak[backend] = _peak_bytes(partial(started, recipe, images, 2), device)
 
     precision = methods["fast"].settings.precision
-    work = {backend: partial(method.step, images) for backend, method in methods.items()}
-    floor = _floor(model, images, DTYPES[precision], backward=METHODS[settings.method].trains)
-    times = in_turns({**work, "floor": floor}, device, seconds, partial(progress, f"{task}: timing"))
+    work: dict[str, Callable[[], object]] = {name: partial(method.step, images) for name, method in methods.items()}
+    least = floor(subject.model, images, DTYPES[precision], backward=recipe.spec.trains)
+    times = in_turns({**work, "floor": least}, device, seconds, partial(progress, f"{task}: timing"))
     reference, fast = (
-        Cost(1000 * times[backend], batch_size / times[backend], peak[backend] / 1e6, startup[backend])
+        Cost(1000 * times[backend], size / times[backend], peak[backend] / 1e6, startup[backend])
         for backend in ("reference", "fast")
     )
     ratios = times["reference"] / times["fast"], times["fast"] / times["floor"], peak["fast"] / peak["reference"]
-    return StepResult(name, batch_size, precision, reference, fast, 1000 * times["floor"], *ratios)
+    latency = _latencies(work, device, partial(progress, f"{task}: latency")) if size == 1 else None
+    return StepResult(subject.name, size, precision, reference, fast, 1000 * times["floor"], *ratios, latency)
 
 
-def _floor(model: nn.Module, images: Tensor, dtype: torch.dtype, backward: bool) -> Callable[[], object]:
-    """Every convolution, forward and if the method trains back to its input, and nothing else."""
-    calls: list[tuple[FrozenConv, Tensor, Tensor]] = []
-
-    def note(conv: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
-        assert isinstance(conv, nn.Conv2d)
-        calls.append((FrozenConv(conv, dtype), dense(inputs[0], dtype), dense(output, dtype)))
-
-    observed = copy.deepcopy(model)
-    for layer in observed.modules():
-        if isinstance(layer, nn.Conv2d):
-            layer.register_forward_hook(note)
-    observed(images)
-
-    def convolve(_: Tensor) -> None:
-        with true_fp32():
-            for conv, x, _ in calls:
-                conv.apply_to(x)
-            for conv, x, y in calls[:0:-1] if backward else ():  # no gradient goes back to the images
-                conv.back_to(x.shape, y)
-
-    return partial(Graphs(images.is_cuda).run, convolve, images[:1, :, :1, :1])
+def _latencies(
+    work: dict[str, Callable[[], object]], device: torch.device, progress: Callable[[int, int], None]
+) -> dict[str, dict[str, float]]:
+    """Time single steps, in turns."""
+    times: dict[str, list[float]] = {name: [] for name in work}
+    for done in range(_LATENCY_STEPS):
+        progress(done, _LATENCY_STEPS)
+        for name, step in work.items():
+            times[name].append(1000 * _seconds(step, 1, device))
+    return {name: {"median": median(each), "p99": quantiles(each, n=100)[-1]} for name, each in times.items()}
 
 
 def _seconds(work: Callable[[], object], repeats: int, device: torch.device) -> float:

@@ -76,8 +76,6 @@ def build_fast(
 
 def _check_kinds(network: Network, spec: MethodSpec, settings: MethodSettings, example: Tensor) -> None:
     model = network.module
-    if not spec.fast:
-        raise Unsupported(f"it has only {', '.join(FAST_METHODS)}")
     if settings.precision not in _TOLERANCE:
         raise Unsupported(f"it has no {settings.precision} form")
     if example.ndim != 4 or not any(isinstance(layer, nn.BatchNorm2d) for layer in model.modules()):

@@ -4,11 +4,13 @@ from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 
 from datta_engine.core.errors import InputError
 from datta_engine.core.notes import Notes
 from datta_engine.fast.build import build_fast
 from datta_engine.fast.kernels import Unsupported
+from datta_engine.fast.layout import channels_last
 from datta_engine.methods import Method
 from datta_engine.methods.loading import class_of, method_class
 from datta_engine.nn.checks import has_norms
@@ -75,21 +77,26 @@ def make_method(recipe: Recipe, example: Tensor | None, images: int | None, note
             if settings.backend == "fast":
                 raise InputError(f"The fast backend cannot run, because {reason}. Use --backend reference.") from None
             notes.notice(f"The slower reference backend runs. The fast one cannot, because {reason}.")
-    decided = _decided(settings, "reference", "fp32")
+    return _own_code(recipe, clone(recipe.model), _decided(settings, "reference", "fp32"))
+
+
+def _own_code(recipe: Recipe, model: nn.Module, settings: MethodSettings) -> Method:
     if not recipe.spec.code:
-        decided = own_settings_view(recipe.spec, decided).model_copy(
-            update={"options": WatchedOptions(decided.options)}
-        )
-    return recipe.kind(clone(recipe.model), decided, recipe.targets, context=recipe.context)
+        options = WatchedOptions(settings.options)
+        settings = own_settings_view(recipe.spec, settings).model_copy(update={"options": options})
+    return recipe.kind(model, settings, recipe.targets, context=recipe.context)
 
 
 def _fast_pays(recipe: Recipe, example: Tensor, images: int) -> bool:
-    if recipe.settings.backend != "auto" or not recipe.spec.fast or not images:
+    gains = recipe.spec.fast or (recipe.spec.channels_last and example.is_cpu)  # the second is unmeasured on a GPU
+    if recipe.settings.backend != "auto" or not gains or not images:
         return False
     return images * _activations(recipe.model, example) >= _BREAK_EVEN.get(example.device.type, torch.inf)
 
 
 def _make_fast(recipe: Recipe, example: Tensor, notes: Notes) -> Method:
+    if not (recipe.spec.fast and any(isinstance(layer, BatchNorm) for layer in recipe.model.modules())):
+        return _own_code(recipe, channels_last(recipe.network, example), _decided(recipe.settings, "fast", "fp32"))
     recipe.context.progress("Compiling the fast backend's kernels, which are cached for later runs", 0, None)
     has_bf16 = example.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
     settings = _decided(recipe.settings, "fast", "bf16" if has_bf16 else "fp32")

@@ -34,7 +34,7 @@ class CommonSettings(Group):
         "auto", description="The number format of the network's activations."
     )
     backend: Annotated[Literal["auto", "reference", "fast"], Folded] = Field(
-        "auto", description="The step: plain PyTorch, or fused kernels. auto takes fast where that pays."
+        "auto", description="The step: plain PyTorch, or tuned for speed. auto takes fast where that pays."
     )
     revision: Count = Field(REVISION, ge=1, le=REVISION)
     """A resumed run keeps the revision that it began with, so that it ends as it began. There is no flag for it."""

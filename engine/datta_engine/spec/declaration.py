@@ -75,7 +75,9 @@ class MethodSpec:
     without_batchnorm: "MethodSpec | None" = None
     """The form of it that runs on a model with none of `norms`. Its preset `all` then decides `lr` and `optimizer`."""
     fast: bool = False
-    """The fast backend can run it."""
+    """The fast backend has a fused step for it."""
+    channels_last: bool = False
+    """Its own code is faster on a channels-last model, so `--backend auto` may take `fast`, which gives it one."""
     adapts: bool = True
     """False for the unadapted model, which tables hold the other methods against."""
 
