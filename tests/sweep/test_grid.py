@@ -54,6 +54,10 @@ def test_a_flag_collapses_an_axis_and_one_for_the_method_chooses_cases():
     assert names(CASES, method="source") == ["source_seed-0", "source_seed-1", "source_seed-5"]
 
 
+def test_a_key_of_the_cases_that_a_flag_left_out_is_not_called_unread():
+    assert not read_sweep(file(CASES), {"method": "datta"}).idle
+
+
 def test_identical_runs_are_merged():
     assert names('[grid]\nmethod = ["tent", "Tent"]\nlr = [0.001, 1e-3, "0.001"]') == ["tent_lr-0.001"]
 

@@ -48,12 +48,8 @@ class Sweep:
     slurm: dict[str, Any]
     contests: list[list[Contender]] = field(default_factory=list)
     """One for each further run, whose settings wait for the tuning."""
-
-    @property
-    def idle(self) -> list[str]:
-        """The keys that the file varies, but that none of the methods reads."""
-        points = [*self.points, *(contest[0].test for contest in self.contests)]
-        return sorted(self.varied - {key for point in points for key in point.keys})
+    idle: Sequence[str] = ()
+    """The keys that the chosen cases vary, but that none of their methods reads."""
 
 
 def read_sweep(config: Path, flags: Mapping[str, Any], environment: Mapping[str, Any] = {}) -> Sweep:
@@ -82,7 +78,10 @@ def read_sweep(config: Path, flags: Mapping[str, Any], environment: Mapping[str,
     name = safe_name(find_file(config).stem) or "sweep"
     trial = "-demo" if "dataset" in flags and point.settings.dataset == "demo" else ""
     folder = validate(Settings, {"out": out}).out or absolute(Path("runs", name + trial))
-    return Sweep(name, folder, distinct(points, resolver.varied), frozenset(resolver.varied), file.slurm, contests)
+    read = {key for point in (*points, *(contest[0].test for contest in contests)) for key in point.keys}
+    idle = sorted(set(_varied(cases)) - read)
+    varied = frozenset(resolver.varied)
+    return Sweep(name, folder, distinct(points, varied), varied, file.slurm, contests, idle)
 
 
 @dataclass(frozen=True)
