@@ -3,6 +3,9 @@
 LayerNorm and GroupNorm store no statistics, so there is no normalization to mix and freeze. What remains is the
 alignment: the layers' scales and shifts are trained until each image's mean and variance, over its tokens or positions,
 are those of clean images.
+
+Left to itself, that loss goes on to shrink the scales until all images look alike, and the error rises again. So after
+each step the parameters move a little way back to the source's, which bounds how far they can go.
 """
 
 from torch import Tensor
@@ -11,6 +14,8 @@ from datta_engine.methods.datta import DATTA
 from datta_engine.nn.observers import observe
 from datta_engine.nn.step import Step
 from datta_engine.nn.trainer import Trainer
+
+PULL = 1 / 16
 
 
 class StatelessDATTA(DATTA):
@@ -24,6 +29,10 @@ class StatelessDATTA(DATTA):
             observe(self.network, images, self._moments)
             self._observing = True
         return super().measure(images)
+
+    def update(self) -> None:
+        super().update()
+        self.trainer.pull_back(PULL)
 
     def renormalize(self, images: Tensor) -> None:
         self.fresh = False

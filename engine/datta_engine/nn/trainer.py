@@ -31,6 +31,12 @@ class Trainer(Stateful):
             self._scaler.update()
 
     @torch.no_grad()
+    def pull_back(self, share: float) -> None:
+        """Move the parameters this share of the way back to their first values."""
+        for parameter, initial in zip(self.parameters, self._initial, strict=True):
+            parameter.lerp_(initial, share)
+
+    @torch.no_grad()
     def reset(self) -> None:
         """Put the parameters back as they were, and start a new optimizer."""
         for parameter, initial in zip(self.parameters, self._initial, strict=True):

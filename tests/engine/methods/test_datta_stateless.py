@@ -82,6 +82,17 @@ def test_it_begins_as_the_source_model_aligns_and_can_be_kept(build):
         torch.testing.assert_close([other(shifted) for _ in range(2)], expected, rtol=0, atol=0)
 
 
+def test_the_scales_and_shifts_stay_near_the_sources_on_a_long_stream():
+    # Under a steady gradient Adam moves a weight by the rate at each step, so 40 steps would move it by 40 times the
+    # rate. Giving back a sixteenth each time leaves 15·(1 - (15/16)⁴⁰) = 13.87 times the rate.
+    torch.manual_seed(0)
+    model, shifted = MODELS["GroupNorm"]().eval(), images(4, 32) * 0.2 + 0.5
+    adapter = adapt(model, source_data=images(8, 32, seed=9), lr=1e-4, theta=1)
+    for _ in range(40):
+        adapter(shifted)
+    assert adapter.export()[1].bias.abs().max().item() == pytest.approx(13.87e-4, rel=0.01)
+
+
 def test_it_asks_for_clean_images_and_the_ablations_for_batchnorm():
     with pytest.raises(InputError, match="needs clean images"):
         adapt(MODELS["GroupNorm"]())
@@ -100,9 +111,9 @@ def test_a_command_takes_the_rate_for_such_a_model_unless_one_is_given():
     save_image("clean/0.png", 0, (32, 32))
     assert cli("stats", "--model", model, "--source-data", "clean", "--out", "targets.json").exit_code == 0
     flags = {"model": model, "domains": "fog", "samples": 80}
-    run(**flags, source_data="clean", out="a"), run(**flags, source_stats="targets.json", lr=2e-3, out="b")
+    run(**flags, source_data="clean", out="a"), run(**flags, source_stats="targets.json", lr=3e-3, out="b")
     run(**flags, source_stats="targets.json", lr=1e-3, out="c")  # the demo's own preset
     assert batches("a") == batches("b") != batches("c")
-    assert (read_json("a/config.json")["lr"], "learning rate" in read_json("a/config.json")["guesses"]) == (2e-3, True)
-    assert resolve({"dataset": "imagenet-c", "model": "timm:vit_tiny_patch16_224"}).lr == 2e-3
+    assert (read_json("a/config.json")["lr"], "learning rate" in read_json("a/config.json")["guesses"]) == (3e-3, True)
+    assert resolve({"dataset": "imagenet-c", "model": "timm:vit_tiny_patch16_224"}).lr == 3e-3
     assert resolve({"dataset": "imagenet-c", "model": "timm:mobilevit_s"}).lr == 1e-5

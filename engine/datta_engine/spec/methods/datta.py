@@ -38,8 +38,8 @@ class DATTASettings(CommonSettings):
         return self
 
 
-_STATELESS = adam(2e-3)
-"""Chosen on other images and corruptions than docs/results.md reports."""
+_STATELESS = adam(3e-3)
+"""Chosen with scripts/tune_stateless.py, on other images and corruptions than docs/results.md reports."""
 
 _PAPER = MethodSpec(
     name="datta",
