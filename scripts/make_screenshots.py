@@ -25,7 +25,7 @@ VIDEO = {"input": "clip.mp4", "model": "net.py:build", "checkpoint": "weights.pt
 VIDEO |= {"source_stats": "bn"}
 RUNS: dict[str, dict[str, object]] = {method: {"method": method} for method in METHODS}
 RUNS["video"] = {**VIDEO, "estimate": True}
-RUNS["guarded"] = {**VIDEO, "method": "tent", "guard": True, "label_file": "labels.csv"}
+RUNS["guarded"] = {"method": "tent", "guard": True, "domains": "brightness,contrast,jpeg_compression"}
 SMALL, MEDIUM, LARGE = (80, 24), (132, 42), (200, 60)
 INSPECT = "home ] ] ] ] ] ] } + +"
 """Put the cursor on the reset after the sixth shift, and zoom in."""

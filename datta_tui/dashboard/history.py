@@ -16,7 +16,7 @@ from datta_engine.record.lookup import find_batch
 from datta_engine.record.reader import RecordReader
 from datta_engine.record.scorecard import boundaries_known
 from datta_engine.record.tally import DomainScore, Tally
-from datta_engine.record.verdicts import EstimateScore, ProbeCheck
+from datta_engine.record.verdicts import FARTHEST_PROBE, EstimateScore, ProbeCheck
 from datta_engine.spec.registry import short_name, spec_of_record
 from datta_tui.dashboard.column import Column, EndlessColumn, Floats, Ints
 from datta_tui.dashboard.detection import Detection
@@ -36,6 +36,8 @@ class History:
         self.classes: list[str] = []
         self.layers: list[str] = []
         self._probes, self._probed = ProbeCheck(), EstimateScore()
+        self._domain_starts: list[int] = []
+        """The first batch of each domain so far. A domain with no readable image has that of the next."""
         self._newest: Batch | None = None
         self._find = lru_cache(16)(partial(find_batch, self.reader.directory))
         self._make_columns(Column)
@@ -78,9 +80,11 @@ class History:
     def _count(self, batch: Batch) -> dict[str, int]:
         """Add a batch to the tally, and return what it adds to `totals`, apart from its size and its score."""
         tally, index, shifts, probed = self.tally, len(self), len(self.tally.shifts), self._probed
+        early = tally.images < FARTHEST_PROBE  # the first probe may look back past the first estimate
         tally.add(batch)
+        self._domain_starts += [index] * (tally.position + 1 - len(self._domain_starts))
         before = probed.probed, probed.source_wrong
-        if tally.recent:
+        if tally.recent or early:
             self._probes.add(batch, probed)
         if notes := notes_of(batch):
             self.notes.add(index, notes)
@@ -180,8 +184,12 @@ class History:
 
     def domain_number(self, index: int) -> int:
         """Return the place in `tally.domains` of a batch's domain."""
-        begun = self.tally.position + 1
-        return bisect_right(self.tally.domains, index, hi=begun, key=lambda domain: domain.first_batch) - 1
+        return bisect_right(self._domain_starts, index) - 1
+
+    def domain_batches(self, number: int) -> range:
+        """Return the batches that a domain has had so far."""
+        first, stop, *_ = *self._domain_starts[number : number + 2], len(self), len(self)
+        return range(first, stop)
 
     def domain_at(self, index: int) -> DomainScore:
         return self.tally.domains[self.domain_number(index)]

@@ -41,11 +41,10 @@ class Parts:
         return self._run.domain_number(batch) if self.are_domains else int(self._run.totals["segment"][batch + 1]) - 1
 
     def domain(self, number: int) -> Part:
-        run, tally = self._run, self._run.tally
-        domain = tally.domains[number]
+        run = self._run
+        domain, end = run.tally.domains[number], run.domain_batches(number).stop
         if not domain.samples or domain.first_batch >= self._count:
             return Part(domain.name, 0, 0, None)
-        end = tally.domains[number + 1].first_batch if number < tally.position else len(run)
         stop = min(end, self._count)
         # The tally's estimate is the one in summary.json, but in a paused replay it would include later batches.
         estimate = domain.estimate if stop == end else run.estimates.mean(domain.first_batch, stop)

@@ -26,6 +26,7 @@ from datta_tui.dashboard.panels.signals import ConfidenceChart, LagChart, LossCh
 from datta_tui.dashboard.panels.status import StatusBar
 from datta_tui.dashboard.panels.timeline import TimeAxis
 from datta_tui.dashboard.panels.verdict import EstimateChart, OneModelChart, VerdictBar
+from datta_tui.dashboard.parts import Parts
 from datta_tui.dashboard.scene import Scene
 
 
@@ -137,7 +138,8 @@ class _Views:
         charts = rows(*models if scene.labelled else [EstimateChart(scene)], self.axis)
         if self.wide:
             return rows(self._verdict_bar(), columns(charts, Slot(PartTable(scene), 58), gap=self.gap))
-        return rows(self._verdict_bar(), charts, Slot(PartTable(scene), self.height // 4))
+        lines = min(2 + len(Parts(scene.run, scene.count)), self.height // 4)
+        return rows(self._verdict_bar(), charts, Slot(PartTable(scene), lines))
 
     def _verdict_bar(self) -> Slot | None:
         run = self.scene.run

@@ -8,7 +8,7 @@ import pytest
 from driver import in_loop, opened, painted
 
 from datta_engine.core.notes import Guess
-from datta_engine.record.events import Batch, Start
+from datta_engine.record.events import Batch, DomainPlan, Start
 from datta_tui.dashboard.keys import VIEWS
 from datta_tui.dashboard.replay import ReplayFeed
 from datta_tui.dashboard.scene import Scene
@@ -168,3 +168,14 @@ def test_counts_of_many_classes_are_shown_by_tenths():
     memory = {f"memory_{group}": group for group in range(10)}
     scene = plugin_run({"class_signals": {"memory": "Memory"}}, memory, classes=25)
     assert re.search(r"(?s) 0-2 +0\n.* 3-4 +1 .* 5-7 +2 .* 23-24 +9 ", painted(scene, "layers"))
+
+
+def test_a_domain_with_no_readable_image_leaves_the_others_in_their_rows():
+    def edit(event):
+        if isinstance(event, Start):
+            event.domains = [event.domains[0], DomainPlan("unreadable", 40, 1), *event.domains[1:]]
+
+    scene = Scene(ReplayFeed([write_run(Path("a"), batches=5, estimate=True, edit=edit)]))
+    scene.viewport.cursor = 2
+    assert re.search(r"(?s)▸brightness .* unreadable +·\n.* glass_blur +[\d.]+ ▲1", painted(scene, "overview"))
+    assert re.search(r"▸brightness +200 .*\n unreadable\n glass_blur +200 ", painted(scene, "verdict"))

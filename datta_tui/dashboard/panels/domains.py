@@ -69,15 +69,14 @@ class DomainTable(Panel):
             for y, (value, ink) in enumerate(cells, 1):
                 text = "·" if value is None else f"{value:{sign}.1f}"
                 canvas.write_right(right, y, text, palette.faint if value is None else ink)
-        starts = [domain.first_batch for domain in run.tally.begun if domain.first_batch < scene.count]
-        resets = np.diff(run.totals["reset"][[*starts, scene.count]])
         for y, row in enumerate(rows, 1):
-            domain, error, begun = domains[row], columns[0][1][row], bool(scene.count) and row < len(resets)
+            domain, error, batches = domains[row], columns[0][1][row], run.domain_batches(row)
+            begun = batches.start < scene.count
             ink = palette.blue | BOLD if row == current else palette.text if begun else palette.dim
             canvas.write(0, y, clipped(f"{'▸' if row == current else ' '}{domain.name}", name_width), ink)
             if alone and begun:
                 x = name_width + step + 1
-                if fired := resets[row]:
+                if fired := run.totals.between("reset", batches.start, min(batches.stop, scene.count)):
                     canvas.write(x, y, f"{RESET}{fired}", palette.red)
                 if canvas.width - x > 10 and error is not None:
                     canvas.write(x + 5, y, "━" * round((canvas.width - x - 5) * error / 100), palette.faint)

@@ -1,5 +1,7 @@
 """The two lines at the top: the run's state and title, and under them its progress."""
 
+import re
+
 import numpy as np
 
 from datta_tui.dashboard.canvas import BOLD, REVERSE, Canvas, Span, clipped
@@ -7,7 +9,10 @@ from datta_tui.dashboard.history import History
 from datta_tui.dashboard.look import STEER
 from datta_tui.dashboard.panels.bars import Bar
 from datta_tui.dashboard.parts import moment
-from datta_tui.text import duration, headline, plural, rate
+from datta_tui.text import duration, headline, plural, printable, rate
+
+_FOLDERS = re.compile(r"(?<!\S)/\S*/")
+"""The folders of an absolute path. The Run view shows them."""
 
 
 def device_facts(run: History) -> list[str]:
@@ -48,7 +53,8 @@ class StatusBar(Bar):
             if self.scene.run.tally.steers:
                 x = canvas.write(x, 0, f"{STEER} steered ", palette.purple | BOLD)
             x = canvas.write(x, 0, headline(self.scene.run.config), palette.text | BOLD)
-            canvas.write_fitting(x + 2, 0, [[Span(str(self.scene.run.config.get("weights") or ""), palette.dim)]])
+            weights = _FOLDERS.sub("", printable(self.scene.run.config.get("weights") or ""))
+            canvas.write_fitting(x + 2, 0, [[Span(weights, palette.dim)]])
         if feed.loading:
             task, done, total = feed.loading
             amount = f" {done}/{total}" if total else f" {done}" if done else "…"
