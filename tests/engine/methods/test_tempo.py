@@ -129,8 +129,22 @@ def test_classes_that_never_came_are_not_forgotten():
     assert error(tempo.export(), absent) < error(datta.export(), absent) + 0.05  # 0.16 more if the loss counts them
 
 
+def test_a_few_of_1000_classes_within_a_small_memory():
+    model, places = copy.deepcopy(trained()), torch.tensor([0, 99, 100, 500, 501, 999])
+    head = nn.Linear(48, 1000).requires_grad_(False)
+    head.weight.zero_()[places], head.bias.fill_(-30)[places] = model[4].weight.detach(), model[4].bias.detach()
+    model[4] = head
+    tempo = adapter(model=model, tempo_memory=0.01)  # 92 images of 108 bytes
+    played(tempo, pictures(in_runs(rounds=2)))
+    signals = tempo.last.signals
+    assert [group for group in range(10) if signals[f"memory_{group}"]] == [0, 1, 5, 9]
+    assert (signals["student"], signals["memory_classes"]) == (1, CLASSES)
+    assert 70 < signals["memory_images"] <= 92
+    assert len(tempo.state_dict()["pipeline"]["method"]["memory"]["images"]) <= 92
+
+
 def test_a_student_that_learns_badly_does_not_answer():
-    tempo, images = adapter(tempo_rate=1), pictures(in_runs(rounds=1), shifted=False)
+    tempo, images = adapter(), pictures(in_runs(rounds=1), shifted=False)
     tempo(images[:32])
     student = tempo._pipeline.method.student
     student.predict = lambda batch: -student.network(batch).detach()
