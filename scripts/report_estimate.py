@@ -46,6 +46,7 @@ def atc_threshold(experiment: Experiment) -> Tensor:
     images = open_source(settings.source_data, settings, stream.side)
     source = source_data(images, "labelled images", stream, experiment.device)
     parts = torch.arange(source.count).split(50)
+    assert source.labels is not None
     logits = torch.cat([unadapted_logits(experiment.pipeline.around, source.read(part)) for part in parts]).cpu()
     return entropy(logits).sort().values[int((logits.argmax(1) == source.labels).sum()) - 1]
 

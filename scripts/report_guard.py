@@ -28,7 +28,7 @@ def main(flags: dict[str, Any]) -> None:
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     for method in methods:
         plain, guarded = (play(flags | {"method": method, "guard": guard}) for guard in (False, True))
-        actions = [action for _, action in guarded.interventions]
+        actions: list[str] = [action for _, action in guarded.interventions]
         errors = (f"{tally.error:.1f}" for tally in (source, plain, guarded))
         counts = map(actions.count, ("fallback", "return", "reset"))
         print("", method, *errors, f"{guarded.guarded / guarded.images:.0%}", *counts, "", sep=" | ", flush=True)

@@ -25,7 +25,7 @@ MEANS, RIDGE = 10, 1e-4
 class Case(NamedTuple):
     model: str
     weight: float
-    clues: tuple[Any, ...]
+    clues: tuple[Floats, Floats, Any]
     right: Any
     """Whether the adapted model (row 0) and the unadapted one (row 1) were right about each image."""
 
@@ -60,7 +60,7 @@ def fit(cases: list[Case]) -> Floats:
 
 
 def miss(cases: list[Case], weights: Floats) -> float:
-    return 100 * float(np.mean([abs(np.mean(weigh(*c.clues, weights=weights).adapted - c.right[0])) for c in cases]))
+    return 100 * float(np.mean([abs(np.mean(weigh(*c.clues, weights).adapted - c.right[0])) for c in cases]))
 
 
 def main(path: str) -> None:

@@ -25,6 +25,7 @@ from datta_engine.models.resnet20 import resnet20
 from datta_engine.run import backends
 from datta_engine.run.backends import Recipe, make_method
 from datta_engine.run.experiment import prepare
+from datta_engine.run.session import Session
 from datta_engine.spec.config import resolve
 from datta_engine.spec.registry import METHODS
 from datta_engine.spec.settings import MethodSettings
@@ -39,6 +40,7 @@ from helpers import (
     model_file_for,
     net_for,
     randomized,
+    read_json,
     refusal,
     run,
     tiny_net,
@@ -238,6 +240,7 @@ def test_auto_takes_fast_only_where_it_pays_and_falls_back_with_one_notice(monke
         experiment = prepare(resolve({"device": "cpu"}))
         return experiment.settings.backend, experiment.settings.precision, experiment.start.notices
 
+    monkeypatch.setattr(backends, "has_bf16", lambda _: False)
     assert started() == ("reference", "fp32", [])  # the demo must not wait for a compiler
     monkeypatch.setitem(backends._BREAK_EVEN, "cpu", 1e6)
     assert started() == ("fast", "fp32", [])
@@ -246,6 +249,40 @@ def test_auto_takes_fast_only_where_it_pays_and_falls_back_with_one_notice(monke
     assert backend == "reference"
     assert "no-such-compiler is not a working C compiler" in notice
     assert "Use --backend reference" in refusal("run", *SHORT, "--backend", "fast")
+
+
+def test_a_long_run_takes_bf16_on_a_cpu_that_has_it_and_keeps_it_on_one_that_does_not(monkeypatch):
+    flags = {"model": model_file(), "domains": "fog", "samples": 80, "batch_size": 8, "device": "cpu"}
+
+    def precision(out, **more):
+        run(**flags, **more, out=out)
+        config = read_json(f"{out}/config.json")
+        return config["precision"], "precision" in config["guesses"]
+
+    monkeypatch.setattr(backends, "has_bf16", lambda _: True)
+    assert precision("short", backend="fast") == ("fp32", False)
+    monkeypatch.setitem(backends._BREAK_EVEN, "cpu", 1)
+    assert precision("long") == ("bf16", True)
+    assert precision("told", precision="fp32") == precision("sar", method="sar") == ("fp32", False)
+    assert batches("long") != batches("told")
+    model, batch = tiny_net(), images()
+    assert torch.equal(adapt(model, backend="fast")(batch), adapt(model, backend="fast", precision="fp32")(batch))
+
+    session = Session(resolve(flags | {"out": "stopped"}))
+    for count, _ in enumerate(session.events()):
+        if count == 4:
+            session.stop()
+    assert 0 < len(batches("stopped")) < 10
+    monkeypatch.setattr(backends, "has_bf16", lambda _: False)
+    assert cli("run", "--resume", "stopped").exit_code == 0
+    assert batches("stopped") == batches("long")
+
+
+def test_a_model_that_fails_in_bf16_keeps_the_fast_backend(monkeypatch):
+    monkeypatch.setattr(backends, "has_bf16", lambda _: True)
+    model, notes = Custom(lambda m, x: x + m.first(x).mean((0, 2, 3)).dot(torch.ones(3))), Notes()  # needs one dtype
+    method = make_method(Recipe.of(MethodSettings(method="source"), model.eval()), images(), 10**9, notes)
+    assert (method.settings.backend, method.settings.precision, notes.guesses) == ("fast", "fp32", {})
 
 
 @every_device

@@ -1,5 +1,6 @@
 """What `bench` measures: a model, and a method with made-up source images in place of real ones."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -75,7 +76,7 @@ class Subject:
 
 
 def started(recipe: Recipe, images: Tensor, steps: int) -> Method:
-    method = make_method(recipe, images, None, Notes())
+    method = make_method(recipe, images, sys.maxsize, Notes())  # `auto` takes the precision of a long run
     for _ in range(steps):
         method.step(images)
     return method

@@ -48,6 +48,16 @@ def check_precision(name: str, device: torch.device) -> None:
         raise InputError("--precision fp16 needs a GPU. Use fp32 or bf16.")
 
 
+def has_bf16(device: torch.device) -> bool:
+    """Return whether the device has instructions for bf16. Without them it is slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    # Every processor with AMX has AVX512-BF16 too. The last test fails if oneDNN is missing or may not use it.
+    return (
+        device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
+
+
 def device_of(model: nn.Module) -> torch.device:
     return next(iter(model.state_dict().values()), torch.empty(0)).device
 

@@ -110,5 +110,6 @@ def _layers(module: nn.Module) -> list[list[nn.Parameter]]:
     layers: dict[str, list[nn.Parameter]] = {}
     for name, parameter in module.named_parameters():
         if parameter.is_floating_point():
-            layers.setdefault(name.rpartition(".")[0], []).append(parameter.requires_grad_())
+            parameter.requires_grad_()
+            layers.setdefault(name.rpartition(".")[0], []).append(parameter)
     return [*layers.values()]

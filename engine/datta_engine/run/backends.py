@@ -1,11 +1,13 @@
 """Decides `--backend auto` and `--precision auto`, and builds the method on the chosen backend."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 
+from datta_engine.core.devices import has_bf16
 from datta_engine.core.errors import InputError
 from datta_engine.core.notes import Notes
 from datta_engine.fast.build import build_fast
@@ -72,7 +74,7 @@ def make_method(recipe: Recipe, example: Tensor | None, images: int | None, note
     settings = recipe.settings
     if example is not None and (settings.backend == "fast" or _fast_pays(recipe, example, images or 0)):
         try:
-            return _make_fast(recipe, example, notes)
+            return _make_fast(recipe, example, images or 0, notes)
         except Unsupported as reason:
             if settings.backend == "fast":
                 raise InputError(f"The fast backend cannot run, because {reason}. Use --backend reference.") from None
@@ -89,21 +91,36 @@ def _own_code(recipe: Recipe, model: nn.Module, settings: MethodSettings) -> Met
 
 def _fast_pays(recipe: Recipe, example: Tensor, images: int) -> bool:
     gains = recipe.spec.fast or (recipe.spec.channels_last and example.is_cpu)  # the second is unmeasured on a GPU
-    if recipe.settings.backend != "auto" or not gains or not images:
-        return False
-    return images * _activations(recipe.model, example) >= _BREAK_EVEN.get(example.device.type, torch.inf)
+    return recipe.settings.backend == "auto" and gains and _is_long(recipe, example, images)
 
 
-def _make_fast(recipe: Recipe, example: Tensor, notes: Notes) -> Method:
+def _is_long(recipe: Recipe, example: Tensor, images: int) -> bool:
+    least = _BREAK_EVEN.get(example.device.type, torch.inf)
+    return images > 0 and images * _activations(recipe.model, example) >= least
+
+
+def _make_fast(recipe: Recipe, example: Tensor, images: int, notes: Notes) -> Method:
     if not (recipe.spec.fast and any(isinstance(layer, BatchNorm) for layer in recipe.model.modules())):
         return _own_code(recipe, channels_last(recipe.network, example), _decided(recipe.settings, "fast", "fp32"))
     recipe.context.progress("Compiling the fast backend's kernels, which are cached for later runs", 0, None)
-    has_bf16 = example.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
-    settings = _decided(recipe.settings, "fast", "bf16" if has_bf16 else "fp32")
-    method = build_fast(recipe.network, recipe.spec, settings, recipe.targets, example, notes.notice)
-    if example.is_cuda and not has_bf16 and recipe.settings.precision == "auto":
-        notes.notice("This GPU has no fast bf16, so the fast backend runs in fp32.")
-    return method
+
+    def fused(precision: str) -> Method:
+        settings = _decided(recipe.settings, "fast", precision)
+        return build_fast(recipe.network, recipe.spec, settings, recipe.targets, example, notes.notice)
+
+    if recipe.settings.precision != "auto":
+        return fused(recipe.settings.precision)
+    if example.is_cuda:
+        method = fused("bf16" if has_bf16(example.device) else "fp32")
+        if method.settings.precision == "fp32":
+            notes.notice("This GPU has no fast bf16, so the fast backend runs in fp32.")
+        return method
+    if has_bf16(example.device) and _is_long(recipe, example, images):
+        with suppress(Unsupported):  # the model may still run in fp32
+            method = fused("bf16")
+            notes.guess("precision", "bf16", "as this CPU has bf16 instructions and the run is long", "--precision")
+            return method
+    return fused("fp32")
 
 
 def _decided(settings: MethodSettings, backend: str, precision: str) -> MethodSettings:
