@@ -49,3 +49,16 @@ def test_nan_stays_out_of_the_window_and_a_state_holds_the_window():
     first(images(1) * math.nan)
     second.load_state_dict(first.state_dict())
     assert torch.equal(one_by_one(second, STREAM[6:]), one_by_one(whole)[6:])
+
+
+@pytest.mark.parametrize("settings", [{}, {"backend": "fast"}, {"method": "delta"}], ids=str)
+@pytest.mark.parametrize("place", [0, 4])
+def test_a_window_of_one_frozen_frame_leaves_no_trace(settings, place):
+    plain, disturbed = (adapt(tiny_net(), lr=0.01, sliding_window=4, **settings) for _ in range(2))
+    expected = one_by_one(plain)
+    if place:
+        one_by_one(disturbed, STREAM[:place])
+    with pytest.warns(UserWarning, match="one repeated frame") as told:
+        one_by_one(disturbed, images(1, seed=7).expand(8, -1, -1, -1) / 3)
+    assert len(told) == 1
+    assert torch.equal(one_by_one(disturbed, STREAM[place:])[3:], expected[place + 3 :])

@@ -60,6 +60,15 @@ def _rms(values: Tensor) -> Tensor:
     return values.square().mean((1, 2)).sqrt()
 
 
+def report_held(step: Step, kind: str) -> None:
+    """Tell the user and the record that the method was kept from a batch of this kind."""
+    step.fields["corrections"] = ["degenerate batch"]
+    step.notes.append(
+        f"This batch is {kind}, so the method does not learn from it or take statistics from it. "
+        "It waits for an ordinary batch (--no-skip-degenerate turns this off)."
+    )
+
+
 class DegenerateStage(Stage):
     name = "degenerate"
     saved = {"begun": "_begun", "holding": "_holding"}
@@ -91,11 +100,7 @@ class DegenerateStage(Stage):
             with torch.no_grad():
                 step.answer_with(around.original(images))
         if not was_holding:
-            step.fields["corrections"] = ["degenerate batch"]
-            step.notes.append(
-                f"This batch is {kind}, so the method does not learn from it or take statistics from it. "
-                "It waits for an ordinary batch (--no-skip-degenerate turns this off)."
-            )
+            report_held(step, kind)
         return step
 
     def reset(self) -> None:

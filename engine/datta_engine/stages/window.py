@@ -13,11 +13,12 @@ from datta_engine.nn.step import Step
 from datta_engine.spec.declaration import MethodSpec
 from datta_engine.spec.settings import MethodSettings
 from datta_engine.stages.base import Proceed, Stage, Surroundings
+from datta_engine.stages.degenerate import DegenerateStage, degeneracy, report_held
 
 
 class WindowStage(Stage):
     name = "window"
-    saved = {"images": "images", "unlearned": "unlearned"}
+    saved = {"images": "images", "unlearned": "unlearned", "holding": "_holding"}
 
     @classmethod
     def wanted(cls, settings: MethodSettings, spec: MethodSpec) -> bool:
@@ -28,6 +29,9 @@ class WindowStage(Stage):
         has_batch_norm = any(isinstance(layer, BATCH_NORMS) for layer in around.original.module.modules())
         self._needs_neighbours = has_batch_norm or not around.spec.norms
         """A method that adapts only LayerNorm or GroupNorm layers can answer for one image alone."""
+        self._skips_degenerate = DegenerateStage.wanted(around.settings, around.spec)
+        self._holding = False
+        """The last full window was degenerate, so the user has been told."""
         self.reset()
 
     def reset(self) -> None:
@@ -44,11 +48,23 @@ class WindowStage(Stage):
         self.unlearned += count
         self.images = torch.cat([self.images, images])[-max(size, self.unlearned) :]
         if self.unlearned >= size:
-            step, self.unlearned = proceed(self.images.clone()), 0
+            step, self.unlearned = self._learn(proceed), 0
         else:
             step = self._answer(self.images.clone() if self._needs_neighbours else images, proceed)
         step.answer_with(step.logits[-count:])
         step.confidence = sum(step.probabilities) / count
+        return step
+
+    def _learn(self, proceed: Proceed) -> Step:
+        """Give the method the full window, unless that is degenerate. One image cannot show that a camera is frozen."""
+        kind, was_holding = degeneracy(self.images) if self._skips_degenerate else None, self._holding
+        self._holding = kind is not None
+        if kind is None:
+            return proceed(self.images.clone())
+        step = self._answer(self.images, proceed)
+        self.reset()
+        if not was_holding:
+            report_held(step, kind)
         return step
 
     def _answer(self, images: Tensor, proceed: Proceed) -> Step:
