@@ -60,6 +60,7 @@ class InputStream(Stream):
         self.place = Place()
         self.latest: StreamBatch | None = None
         self.finished = False
+        self._has_twin = False
 
     def fit(self, model: ModelInput) -> None:
         settings, source = self.settings, self._source
@@ -102,7 +103,8 @@ class InputStream(Stream):
             assert gathered.last
             self.latest = self._as_batch(gathered, device)
             self.place = Place(gathered.last.number + 1, self.place.images + len(gathered.frames), gathered.last.mark)
-            yield self.latest
+            # A model may overwrite its input, and the twin must get the frames as they came.
+            yield replace(self.latest, images=self.latest.images.clone()) if self._has_twin else self.latest
         if not self.place.images and not self.stopping:
             raise InputError(f"None of the frames that the run takes from {self._name} can be read.")
         self.finished = not self.stopping
@@ -161,6 +163,7 @@ class InputStream(Stream):
     def twin(self, settings: Settings, notes: Notes) -> Stream:
         from datta_engine.data.live.twin import TwinStream
 
+        self._has_twin = True
         return TwinStream(self, settings, notes)
 
     @property
