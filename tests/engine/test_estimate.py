@@ -5,12 +5,15 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from datta_engine import Method, Step, adapt
+from datta_engine import InputError, Method, Step, adapt
 from datta_engine.core.bundled import DEMO_FOLDER
 from datta_engine.data.corruptions import corrupt
 from datta_engine.data.demo import as_rgb, read_images
 from datta_engine.models.demo_net import demo_net
-from helpers import batches, read_json, run
+from datta_engine.run.session import Session
+from datta_engine.spec.config import resolve
+from helpers import batches, model_file, read_json, run, tiny_net
+from videos import pictures, write_frames
 
 GREY, LABELS = read_images("images")
 
@@ -103,3 +106,42 @@ def test_the_record_holds_the_estimate_beside_the_truth():
     for part in summary, *summary["domains"]:
         assert part.keys() >= {"error", "estimated_error", "estimated_source_error", "verdict"}
     assert [batch["predictions"] for batch in batches("with")] == [batch["predictions"] for batch in batches("without")]
+
+
+def test_a_run_too_short_to_judge_still_has_a_verdict():
+    run(domains="fog", samples=10, estimate=True, out="r")
+    summary = read_json("r/summary.json")
+    for part in summary, *summary["domains"]:
+        assert (part["estimated_error"], part["estimated_source_error"], part["verdict"]) == (None, None, "unclear")
+
+
+def test_a_guard_that_has_fallen_back_exports_the_unadapted_model_whatever_the_method():
+    adapter, (images, labels) = adapt(network(), "ttbn", guard=True), stream(320, runs=64)
+    assert play(adapter, images, labels)[1][-1]
+    with pytest.warns(UserWarning, match="the unadapted one"):
+        plain = adapter.export()
+    torch.testing.assert_close(plain(images[:8]), adapter(images[:8]))
+
+
+@pytest.mark.parametrize("method", ["source", "datta"])
+def test_images_may_change_their_size(method):
+    plain, estimating = adapt(tiny_net(), method), adapt(tiny_net(), method, estimate=True)
+    for seed, side in enumerate([16] + [20] * 5):
+        batch = torch.rand(16, 3, side, side, generator=torch.Generator().manual_seed(seed))
+        assert torch.equal(estimating(batch), plain(batch))
+    assert estimating.last.estimate.images == 96
+
+
+@pytest.mark.parametrize("model", [tiny_net(1), tiny_net()[:-3]], ids=["one output", "a map"])
+def test_logits_that_are_no_choice_of_a_class_are_refused(model):
+    with pytest.raises(InputError, match="at least two classes"):
+        adapt(model, "ttbn", estimate=True)(stream(16)[0])
+
+
+@pytest.mark.parametrize(("side", "estimates"), [(7, False), (8, True)])
+def test_watch_estimates_by_default_only_where_it_can(side, estimates):
+    write_frames("frames", pictures(4))
+    session = Session(resolve({"input": "frames", "model": model_file(), "image_size": side, "device": "cpu"}))
+    session.estimate_without_labels = True
+    assert list(session.events())[-1].status == "completed"
+    assert session.settings.estimate == estimates

@@ -102,7 +102,8 @@ class Adapter:
         with own_modes(self._device):
             if not self._pipeline or not self._shape:
                 return clone(self._recipe.model)
-            check_plain_form(self._pipeline, self._noise(self._shape))
+            if not self._pipeline.falls_back:
+                check_plain_form(self._pipeline, self._noise(self._shape))
             return plain_model(self._pipeline, partial(warnings.warn, stacklevel=3))
 
     def state_dict(self) -> dict[str, Any]:

@@ -236,23 +236,25 @@ class Tally:
         left = max(self.planned_images - self.images - self.unreadable, 0)
         return left / rate if rate and self.start and self.start.domains else None
 
-    def summary(self) -> dict[str, Any]:
-        """The content of summary.json."""
+    def summary(self, estimating: bool = False) -> dict[str, Any]:
+        """The content of summary.json. A run that is `estimating` has a verdict, even with too few images to judge."""
+        estimating = estimating or self.recent is not None
+        interventions = [{"batch": batch, "action": action} for batch, action in self.interventions]
         return {
             "status": self.end.status if self.end else "interrupted",
             "message": self.end.message if self.end else None,
             "error": self.error,
             **_raw(self.raw_error),
-            **self._estimated(self),
+            **(self._estimated(self) if estimating else {}),
             "domains": [
                 {"name": domain.name, "samples": domain.samples, "wrong": domain.wrong, "error": domain.error}
                 | ({"unreadable": domain.unreadable} if domain.unreadable else {})
                 | _raw(domain.raw_error)
-                | self._estimated(domain)
+                | (self._estimated(domain) if estimating else {})
                 for domain in self.begun
             ],
             "resets": self.resets,
-            **self._interventions(),
+            **({"interventions": interventions} if estimating else {}),
             "generated": bool(self.start and self.start.generated),
             "steered": bool(self.steers),
             "batches": self.batches,
@@ -267,8 +269,6 @@ class Tally:
 
     def _estimated(self, score: "Tally | DomainScore") -> dict[str, Any]:
         """Return the keys that `--estimate` adds to the summary, or to one of its domains."""
-        if not self.recent:
-            return {}
         estimate = score.estimate
         return {
             "estimated_error": score.estimated_error,
@@ -281,7 +281,3 @@ class Tally:
             "source_error": score.source_error,
             "guarded": score.guarded,
         }
-
-    def _interventions(self) -> dict[str, Any]:
-        listed = [{"batch": batch, "action": action} for batch, action in self.interventions]
-        return {"interventions": listed} if self.recent else {}

@@ -111,7 +111,10 @@ class Recorder:
             self.directory = directory
             if self.tally.end and self.tally.end.status == "completed":
                 (directory / CHECKPOINT).unlink(missing_ok=True)
-            _write_json(directory / SUMMARY, self.tally.summary())
+            _write_json(directory / SUMMARY, self.summary())
+
+    def summary(self) -> dict[str, Any]:
+        return self.tally.summary(estimating=bool(self.config.get("estimate")))
 
     def release(self) -> None:
         self._held.close()

@@ -29,6 +29,7 @@ from datta_engine.run.targets import find_targets
 from datta_engine.run.user_imports import import_digests
 from datta_engine.spec.presets import PRESETS
 from datta_engine.spec.settings import Settings
+from datta_engine.stages.estimate import SMALLEST_SIDE
 from datta_engine.stages.pipeline import Pipeline
 
 _ALSO_RESET = "The method is also reset at each true boundary. To leave that to the robust detector, add --continual."
@@ -84,7 +85,7 @@ def prepare(
     with generators:
         model = model_on(device, settings, progress, notes)
         stream.fit(_as_input(model, settings, device))
-        if estimate_without_labels and not stream.labelled:
+        if estimate_without_labels and not stream.labelled and stream.side >= SMALLEST_SIDE:
             stream.settings = stream.settings.model_copy(update={"estimate": True})
         settings, example = stream.settings, probe_images(stream.side, device)
         recipe = Recipe.of(settings, fit_outputs(model, stream, example))

@@ -18,8 +18,11 @@ _TOLERANCE = {"fp32": 1e-3, "fp16": 3e-2, "bf16": 1e-1}
 
 
 def plain_model(pipeline: Pipeline, warn: Callable[[str], None]) -> nn.Module:
-    """Return the model that answers now, as a copy of the original one. `check_plain_form` must have passed."""
-    if any(stage.falls_back for stage in pipeline.stages):
+    """Return the model that answers now, as a copy of the original one.
+
+    Unless the guard has fallen back, `check_plain_form` must have passed.
+    """
+    if pipeline.falls_back:
         warn("The guard judges the adapted model harmful, so the model that you get is the unadapted one.")
         return clone(pipeline.around.original.module)
     return _folded(pipeline)

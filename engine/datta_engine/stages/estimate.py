@@ -15,7 +15,7 @@ from datta_engine.stages.estimation.margins import estimate_from
 from datta_engine.stages.estimation.prober import Prober
 from datta_engine.stages.estimation.shifts import ShiftWatch
 
-_SMALLEST_SIDE = 8
+SMALLEST_SIDE = 8
 _WINDOW, _FEWEST_JUDGED = 2048, 96
 """An estimate covers this many of the latest images, or more if that takes in too few judged ones."""
 
@@ -39,16 +39,21 @@ class EstimateStage(Stage):
         """The place of the first image that it covers."""
 
     def step(self, images: Tensor, proceed: Proceed) -> Step:
-        if images.ndim != 4 or min(images.shape[2:]) < _SMALLEST_SIDE:
+        if images.ndim != 4 or min(images.shape[2:]) < SMALLEST_SIDE:
             raise InputError(
-                f"The estimate needs images shaped (images, channels, height, width), of at least {_SMALLEST_SIDE}×"
-                f"{_SMALLEST_SIDE}, and got {tuple(images.shape)}. Leave out estimate and guard."
+                f"The estimate needs images shaped (images, channels, height, width), of at least {SMALLEST_SIDE}×"
+                f"{SMALLEST_SIDE}, and got {tuple(images.shape)}. Leave out estimate and guard."
             )
         if self._watch.shifted(images):
             self.restart()
         rows = self.prober.choose(len(images))
         chosen = images[list(rows)]  # a copy, since the model may overwrite its input
         step = proceed(images)
+        if step.logits.ndim != 2 or step.logits.shape[1] < 2:
+            raise InputError(
+                "The estimate needs logits shaped (images, classes), with at least two classes, and the model gives "
+                f"{tuple(step.logits.shape)}. Leave out estimate and guard."
+            )
         if probe := self.prober.probe(rows, chosen, step.logits):
             step.fields["probe"] = probe
             self.conclude(chances_of(self.prober.evidence))

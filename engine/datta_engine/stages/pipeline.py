@@ -35,6 +35,11 @@ class Pipeline:
         for stage in self.stages:
             stage.reset()
 
+    @property
+    def falls_back(self) -> bool:
+        """Whether the unadapted model now answers, in place of the method."""
+        return any(stage.falls_back for stage in self.stages)
+
     def set_tau(self, tau: float) -> None:
         """Give a new threshold to the stage that detects shifts, or else to the method."""
         if not any(stage.set_tau(tau) for stage in self.stages):

@@ -85,7 +85,9 @@ class Sampler(Stateful):
         """Return whether each of a sample's images shows the same scene as the one picked before it."""
         thumbnails = F.avg_pool2d(images, max(min(images.shape[2:]) // 16, 1)).flatten(2)
         thumbnails = F.normalize((thumbnails - thumbnails.mean(2, keepdim=True)).flatten(1))
-        first = torch.zeros_like(thumbnails[:1]) if self._thumbnail is None else self._thumbnail
+        first = self._thumbnail
+        if first is None or first.shape[1] != thumbnails.shape[1]:  # the images may have changed their size
+            first = torch.zeros_like(thumbnails[:1])
         self._thumbnail = thumbnails[-1:].clone()
         return ((thumbnails * torch.cat([first, thumbnails[:-1]])).sum(1) > _SAME_SCENE).tolist()
 
