@@ -110,8 +110,7 @@ def watch(
         _need_terminal("In a pipe, a script or CI, use `datta-tui run` with the same options.")
         from datta_tui.dashboard.launch import watch
 
-        status = watch(session, rival, paused, light, not no_braille)
-        raise typer.Exit(status or Gates(fail_on_harm=fail_on_harm).status(session.tally))
+        raise typer.Exit(watch(session, rival, Gates(fail_on_harm=fail_on_harm), paused, light, not no_braille))
 
 
 @app.command(cls=ExperimentCommand)

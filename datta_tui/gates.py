@@ -17,6 +17,12 @@ class Gates:
         if self.fail_above is not None and not 0 <= self.fail_above <= 100:
             raise InputError(f"--fail-above cannot be {self.fail_above}: give an error rate from 0 to 100, in percent.")
 
+    @property
+    def flags(self) -> list[str]:
+        """The words that ask for these gates. A record does not keep them, so a resume needs them again."""
+        above = [] if self.fail_above is None else ["--fail-above", str(self.fail_above).removesuffix(".0")]
+        return above + ["--fail-on-harm"] * self.fail_on_harm
+
     def check(self, start: Start) -> None:
         """Refuse a run that cannot be judged, before it begins."""
         if self.fail_above is not None and not start.labelled:
@@ -26,6 +32,8 @@ class Gates:
 
     def status(self, tally: Tally) -> int:
         """Say why the run fails, if it does, and return the exit status."""
+        if self.fail_above is not None and tally.error is None:
+            raise InputError("--fail-above needs an error rate, and the run has none, since some images had no label.")
         reasons = []
         if self.fail_above is not None and tally.error is not None and tally.error > self.fail_above:
             reasons.append(f"The mean error, {tally.error:.2f}%, is above --fail-above {self.fail_above:g}.")

@@ -36,7 +36,7 @@ def run_headless(session: Session, rival: Settings | None, gates: Gates, as_json
         raise
     except Exception as failure:
         status = report(failure)
-        offer_resume(session)
+        offer_resume(session, gates)
         return status
     finally:  # also on SystemExit, which is how Rich answers a closed pipe
         for each in sessions:
@@ -48,7 +48,7 @@ def run_headless(session: Session, rival: Settings | None, gates: Gates, as_json
     else:
         for each in sessions:
             print_result(each, heading=short_name(each.settings.method) if rival else "")
-    offer_resume(session)
+    offer_resume(session, gates)
     end = session.tally.end
     return gates.status(session.tally) if end and end.status == "completed" else INTERRUPTED
 
@@ -75,4 +75,4 @@ def _run(sessions: list[Session], rival: Settings | None, gates: Gates, reporter
 
 
 def _summary(session: Session) -> dict[str, Any]:
-    return session.tally.summary() | {"directory": str(session.recorder.directory)}
+    return session.recorder.summary() | {"directory": str(session.recorder.directory)}

@@ -13,6 +13,7 @@ from datta_engine.run.session import Session
 from datta_engine.spec.registry import spec_of_record
 from datta_tui.consoles import plain_console
 from datta_tui.exits import say
+from datta_tui.gates import Gates
 from datta_tui.text import plural, printable, rate
 
 Score = DomainScore | Tally
@@ -67,6 +68,8 @@ def _remarks(session: Session) -> Iterator[str]:
         yield "Verdict: unclear. There were too few images for an estimate."
     elif adapts and tally.start and not tally.start.labelled:
         yield "These images have no labels. To see whether adapting helps, add --estimate."
+    if estimate and session.settings.label_filter:
+        yield "The estimate is of the answers before the label filter."
     if tally.guarded:
         yield f"The guard answered {tally.guarded:,} of {plural(tally.images, 'image')} with the unadapted model."
     if tally.skipped:
@@ -95,11 +98,11 @@ def print_result(session: Session, heading: str = "") -> None:
         console.print(Text(printable(line)), soft_wrap=True)
 
 
-def offer_resume(session: Session) -> None:
+def offer_resume(session: Session, gates: Gates) -> None:
     """Say what the run has left undone, and how to go on with it."""
     end, model_file = session.tally.end, session.model_file
     for warning in model_file.warnings if model_file else ():
         say(f"Warning: {warning}")
     if session.recorder.directory and session.tally.batches and not (end and end.status == "completed"):
-        saving = f" --save-model {shlex.quote(str(model_file.path))}" if model_file else ""
-        say(f"To continue: {session.resume_command}{saving}")
+        saving = ["--save-model", shlex.quote(str(model_file.path))] if model_file else []
+        say(" ".join(["To continue:", session.resume_command, *saving, *gates.flags]))

@@ -18,6 +18,7 @@ from datta_tui.dashboard.scene import Scene
 from datta_tui.dashboard.terminal import shows_unicode, terminal_reserved
 from datta_tui.dashboard.viewport import LIVE_SPAN, Viewport
 from datta_tui.exits import FAILED, INTERRUPTED, STOP_SIGNALS, exit_now, report, say
+from datta_tui.gates import Gates
 
 
 def _look(light: bool, braille: bool) -> Look:
@@ -48,7 +49,7 @@ def _status(app: Dashboard, error: Exception | None) -> int:
     return report(error) if error else FAILED if app.return_code else 0
 
 
-def watch(session: Session, rival: Settings | None, paused: bool, light: bool, braille: bool) -> int:
+def watch(session: Session, rival: Settings | None, gates: Gates, paused: bool, light: bool, braille: bool) -> int:
     from datta_tui.results import offer_resume, print_result
 
     feed, stopped = LiveFeed(session, rival, paused), False
@@ -69,10 +70,10 @@ def watch(session: Session, rival: Settings | None, paused: bool, light: bool, b
             for each in feed.sessions:
                 print_result(each, heading=short_name(each.settings.method) if rival else "")
             sys.stdout.flush()
-    offer_resume(session)
+    offer_resume(session, gates)
     if not stopped:
         exit_now(status)
-    return status
+    return status or gates.status(session.tally)
 
 
 def replay(feed: Feed, light: bool, braille: bool) -> int:

@@ -11,6 +11,7 @@ import typer.main
 from datta_engine.spec.settings import Settings
 from datta_tui.cli import app
 from helpers import SHORT, batches, cifar_folder, cli, model_file, read_json, refusal
+from videos import pictures, write_frames
 
 COMMAND = [sys.executable, "-m", "datta_tui"]
 
@@ -97,3 +98,31 @@ def test_every_setting_has_a_flag(command):
     assert set(Settings.model_fields) - {"revision"} <= {
         parameter.name for parameter in typer.main.get_command(app).commands[command].params
     }
+
+
+def test_fail_above_does_not_pass_a_run_that_ends_without_an_error_rate():
+    write_frames("frames", pictures(4, 32, 32))
+    Path("labels.csv").write_text(f"id,label\n{min(Path('frames').iterdir()).name},0\n")
+    live = "--input", "frames", "--follow", "--samples", 4, "--label-file", "labels.csv", "--model", model_file()
+    for result in cli("run", *live, "--fail-above", 0, "--out", "r"), cli("run", "--resume", "r", "--fail-above", 0):
+        assert (result.exit_code, "some images had no label" in result.stderr) == (2, True)
+
+
+def test_the_offer_to_resume_keeps_the_gates():
+    model = model_file(body="return with_hook(lambda size: 1 / (size - 1))")
+    gates = "--fail-above", "30", "--fail-on-harm"
+    result = cli("run", "--domains", "fog", "--samples", 41, "--model", model, "--out", "r", *gates)
+    assert result.stderr.endswith(f"{offer().strip()} {' '.join(gates)}\n")
+
+
+def test_the_rival_gets_the_frames_as_they_came_though_the_model_overwrites_them():
+    write_frames("frames", pictures(8, 32, 32))
+    model = model_file(body="return nn.Sequential(nn.SiLU(inplace=True), tiny_net())")
+    common = "run", "--input", "frames", "--model", model, "--batch-size", 4
+    cli(*common, "--against", "source", "--out", "both"), cli(*common, "--method", "source", "--out", "alone")
+    rival, alone = ([batch["probabilities"] for batch in batches(run)] for run in ("both/against", "alone"))
+    assert rival == alone
+
+
+def test_the_estimate_says_that_it_leaves_out_the_label_filter():
+    assert "before the label filter" in cli("run", *SHORT, "--estimate", "--label-filter").stdout

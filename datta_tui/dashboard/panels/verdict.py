@@ -67,6 +67,8 @@ class VerdictBar(Panel):
         if run.spec.adapts and (whole := Parts(run, scene.count).estimate):
             words = "Whole run: " if run.tally.end and scene.count == len(run) else "So far: "
             yield [Span(words, palette.dim), Span(whole.verdict, palette.of_verdict(whole.verdict) | BOLD)]
+        if estimate and run.config.get("label_filter"):
+            yield [Span("Before the label filter.", palette.dim)]
 
 
 def _estimated(run: History, batches: Ints, label: str, series: int, unadapted: bool = False) -> Line:
