@@ -13,7 +13,8 @@ from torch.utils.data import TensorDataset
 from torchvision.ops import FrozenBatchNorm2d
 
 from datta_engine import InputError, adapt
-from helpers import images, randomized, tiny_net
+from datta_engine.spec.registry import METHODS
+from helpers import BUSY, images, net_for, randomized, tiny_net
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning", "ignore:The .grad")
 
@@ -233,3 +234,23 @@ def test_a_shallow_copy_learns_for_itself():
     adapter = adapt(tiny_net(), lr=0.01)
     copy.copy(adapter)(images(seed=5))
     assert torch.equal(adapter(images()), played(tiny_net())[0])
+
+
+class Scaled(nn.Module):
+    def __init__(self, net, in_place):
+        super().__init__()
+        self.net, self.in_place = net, in_place
+
+    def forward(self, x):
+        return self.net(x.mul_(3) if self.in_place else x * 3)
+
+
+@pytest.mark.filterwarnings("ignore:This batch is blank")
+@pytest.mark.parametrize(("method", "backend"), [*((name, "reference") for name in METHODS), ("datta", "fast")])
+def test_a_model_that_overwrites_its_input_is_adapted_like_one_that_does_not(method, backend):
+    net, source = net_for(method)(), [(images(20, seed=9), torch.arange(20) % 10)]
+    careful, careless = (
+        adapt(Scaled(net, in_place), method, source_data=source, backend=backend, **BUSY) for in_place in (False, True)
+    )
+    for batch in torch.zeros_like(images()), images(seed=1), images(seed=2):
+        torch.testing.assert_close(careless(batch.clone()), careful(batch), atol=1e-4, rtol=1e-4)

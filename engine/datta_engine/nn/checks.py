@@ -64,6 +64,9 @@ def check_network(network: Network, example: Tensor, spec: MethodSpec, notes: No
         survey = network.survey(example)
     if not network.architecture.swap_layers:
         _unsync(network, spec, notes)
+        if survey.overwrites:
+            network.architecture.copy_input = True
+            notes.corrected("overwritten input")
     check_layers(network.module, spec)
     _check_output(survey, notes)
     if spec.norms and any("FrozenBatchNorm" in type(layer).__name__ for layer in network.module.modules()):

@@ -33,6 +33,8 @@ class Architecture:
     """Put new norm layers into the tree of modules, as revision 1 did, rather than turn the old ones into them."""
     plain: bool = True
     """No BatchNorm layer has a hook, and the model reaches each through its registered children."""
+    copy_input: bool = False
+    """The model overwrites its input, which a method may need again."""
 
 
 class Network:
@@ -43,6 +45,8 @@ class Network:
 
     def __call__(self, images: Tensor) -> Tensor:
         """Return the logits in float32. The activations are computed in the chosen precision."""
+        if self.architecture.copy_input:
+            images = images.clone()
         dtype = DTYPES.get(self.precision, torch.float32)
         with torch.autocast(images.device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False):
             output = self.module(images)

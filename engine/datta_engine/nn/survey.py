@@ -27,6 +27,8 @@ class Survey:
     """How many the example had."""
     sigmoid: bool
     """The model puts its head's output through a sigmoid."""
+    overwrites: bool
+    """The model changes its input in place, as `x.sub_(mean)` does."""
 
 
 def pick_logits(output: Any, key: str | int | None) -> Tensor:
@@ -56,15 +58,19 @@ def run_survey(model: nn.Module, example: Tensor) -> Survey:
     for name, layer in model.named_modules():
         if isinstance(layer, (nn.Linear, nn.Conv2d, Norm, *ALL_NORMS)):
             watch(name, layer)
+    with torch.inference_mode(False):  # so that it counts its changes, even those that leave a black image black
+        given = example.clone()
+    version = given._version
     with same_draws(example.device):
-        output = model(example.clone())
+        output = model(given)
+    overwrites = given._version != version or not _same(given, example)
 
     key = _find_logits(output, heads)
     logits = pick_logits(output, key)
     makers = [name for name, _, made in heads if key is not None and _same(made, logits)]
     sigmoid = any(made is not None and _same(made.sigmoid(), logits) for _, _, made in heads)
     head = next(reversed(makers or [name for name, _, _ in heads]), None)
-    return Survey(key, logits, head, norms, len(example), sigmoid)
+    return Survey(key, logits, head, norms, len(example), sigmoid, overwrites)
 
 
 def same_draws(device: torch.device) -> Any:
