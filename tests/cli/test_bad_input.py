@@ -69,11 +69,27 @@ def test_more_class_lists_as_people_save_them(name, text):
     assert resolve({"dataset": "folder", "classes": file(name, text)}).classes == ("emu", "hot dog", "7")
 
 
+@pytest.mark.parametrize(("heading", "row"), [("class,index", "{name},{output}"), ("ID,Name", "{output},{name}")])
+def test_headings_tell_numbered_names_from_their_outputs(heading, row):
+    names = sorted(map(str, range(12)))  # ImageFolder's order for the folders 0 to 11
+    rows = [row.format(name=name, output=output) for output, name in enumerate(names)]
+    assert [*resolve({"dataset": "folder", "classes": file("c.csv", "\n".join([heading, *rows]))}).classes] == names
+
+
+def test_a_count_that_may_have_a_thousands_point_is_refused():
+    assert "write 10000 or 10" in refusal("run", "--samples", "10.000")
+    assert resolve({"samples": "10.0", "lr": "1.000"}).samples == 10
+
+
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
         ("c.csv", "1,cat\n2,dog", "it has several columns, as in ['1', 'cat']"),
         ("c.json", '{"1": "cat", "2": "dog"}', "each number from 0 on"),
+        ("c.json", '{"0": "cat", "1": "", "2": "dog"}', "no name for output 1"),
+        ("c.csv", "1,0\n2,1\n0,2", "Head them index and name"),
+        ("c.csv", "class,label\n1,0\n2,1\n0,2", "Head them index and name"),
+        ("c.csv", ",class_id,name\n0,1,cat\n1,0,dog", "two columns of numbers that give different orders"),
         ("c.csv", '"' + "x" * 200_000, "it is not valid CSV"),
         ("c.json", '[["n01440764", "tench"]]', "one list of names"),
         ("c.json", '["cat", null]', "one list of names"),

@@ -15,6 +15,7 @@ _JSON_FORMS = 'should hold one list of names in the order of the outputs, such a
 _DELIMITERS = "\t;,"
 """Spreadsheets put one of these between columns. A name is more likely to hold a later one."""
 _NAME_HEADING = re.compile(r"((class|label|category|display)[ _]?)?name|class|label|category", re.IGNORECASE)
+_NUMBER_HEADING = re.compile(r"((class|label|category|output)[ _]?)?(id|idx|index|number)|output", re.IGNORECASE)
 _ROWS_ABOVE = 10
 """How many rows of titles and headings may stand above a numbered table."""
 
@@ -64,6 +65,8 @@ def _from_json(path: Path) -> list[str]:
     # Where both sides are numbers, the quoted ones are the names.
     pairs = [[str(value), key] if isinstance(value, int) else [key, value] for key, value in names.items()]
     if numbered := _by_number(pairs):
+        if blank := [number for number, name in enumerate(numbered) if not name.strip()]:
+            raise BadDocument(f"has no name for output {blank[0]}. Give each output one")
         return numbered
     raise BadDocument(f"{_JSON_FORMS} with each number from 0 on")
 
@@ -77,8 +80,8 @@ def _from_text(path: Path) -> list[str]:
     table = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     rows = [row for cells in _without_other_columns([*table]) if (row := _filled(cells))]
     if len(rows) > 1 and (wide := next((row for row in rows if len(row) > 1), None)):
-        for body in (rows[above:] for above in range(min(_ROWS_ABOVE + 1, len(rows)))):
-            if numbered := _by_number(body) or _by_number([row[::-1] for row in body]):
+        for above in range(min(_ROWS_ABOVE + 1, len(rows))):
+            if numbered := _by_either_column(rows[above:], rows[above - 1] if above else []):
                 return numbered
         raise BadDocument(
             f"has several columns, as in {wide[:3]}. Keep only the names, or the names and their numbers from 0 on"
@@ -91,7 +94,26 @@ def _without_other_columns(table: list[list[str]]) -> list[list[str]]:
     named = [place for place, cell in enumerate(table[0] if table else ()) if _NAME_HEADING.fullmatch(cell.strip())]
     if len(named) != 1 or not named[0] or len(table[0]) < 3:
         return table
+    body = [row for row in table[1:] if len(row) == len(table[0]) and _filled(row)]
+    orders = [
+        _by_number([[row[place].strip(), row[named[0]]] for row in body])
+        for place, heading in enumerate(table[0])
+        if not place or _NUMBER_HEADING.fullmatch(heading.strip())
+    ]
+    if len({tuple(order) for order in orders if order}) > 1:  # as when pandas writes its row numbers first
+        raise BadDocument("has two columns of numbers that give different orders. Keep only that of the outputs")
     return [row[:1] + row[named[0] : named[0] + 1] for row in table]
+
+
+def _by_either_column(pairs: list[list[str]], headings: list[str]) -> list[str] | None:
+    """Return the names by their numbers. Where the names are numbers too, only a heading tells the columns apart."""
+    readings = _by_number(pairs), _by_number([pair[::-1] for pair in pairs])
+    if None in readings or readings[0] == readings[1]:
+        return readings[0] or readings[1]
+    numbers = [bool(_NUMBER_HEADING.fullmatch(heading)) for heading in headings]
+    if len(numbers) != 2 or sum(numbers) != 1:
+        raise BadDocument("has two columns that could each be the outputs' numbers. Head them index and name")
+    return readings[numbers.index(True)]
 
 
 def _by_number(pairs: list[list[str]]) -> list[str] | None:

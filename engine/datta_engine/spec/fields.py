@@ -1,6 +1,7 @@
 """The types that settings are made of. They accept any usual spelling of a value, and check the value strictly."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -44,6 +45,13 @@ def _refuse_bool(value: object) -> object:
     return value
 
 
+def _refuse_thousands(value: object) -> object:
+    """Pydantic reads 10.000 as ten, and in many languages it is ten thousand."""
+    if isinstance(value, str) and (found := re.fullmatch(r"([1-9][0-9]{0,2})\.000", value.strip())):
+        raise ValueError(f"write {found[1]}000 or {found[1]}")
+    return value
+
+
 def _three_channels(value: object) -> object:
     values = value.split(",") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
     if len(values) not in (1, 3):
@@ -65,7 +73,7 @@ def code_file(given: str) -> tuple[Path, str] | None:
 
 
 Folded = BeforeValidator(fold)
-Count = Annotated[int, Field(lt=2**63), BeforeValidator(_refuse_bool)]
+Count = Annotated[int, Field(lt=2**63), BeforeValidator(_refuse_bool), BeforeValidator(_refuse_thousands)]
 Number = Annotated[float, BeforeValidator(_refuse_bool)]
 Share = Annotated[Number, Field(ge=0, le=1)]
 UserPath = Annotated[Path, AfterValidator(absolute)]
