@@ -86,6 +86,22 @@ def test_normalization_is_a_guess_only_where_nothing_states_it():
     assert not load("demo")[1].guesses
 
 
+def test_a_mean_for_pixels_up_to_255_is_answered_with_the_one_to_give():
+    (notice,) = load("demo", mean="123.675,116.28,103.53", std="58.395,57.12,57.375")[1].notices  # mmpretrain's
+    assert "--mean 0.485,0.456,0.406 --std 0.229,0.224,0.225" in notice
+    assert not load("demo", mean=0, std=1 / 255)[1].notices
+
+
+def test_a_function_whose_weights_were_forgotten_gets_a_note():
+    untrained = model_file(body="return nn.Sequential(nn.Conv2d(3, 2, 1), nn.BatchNorm2d(2))", name="bare.py")
+    (notice,) = load(untrained)[1].notices
+    assert "looks untrained" in notice
+    trained = torch.nn.Sequential(torch.nn.Conv2d(3, 2, 1), torch.nn.BatchNorm2d(2))
+    trained(torch.rand(2, 3, 4, 4))
+    assert not load(untrained, trained.state_dict())[1].notices
+    assert not load(model_file())[1].notices
+
+
 @pytest.mark.parametrize(
     ("build", "old", "new"),
     [

@@ -54,6 +54,11 @@ def _find(
     if code := code_file(spec):
         with _keeping_switches():
             model = _from_file(*code, checkpoint)
+        if not checkpoint and _never_trained(model.network):
+            notes.notice(
+                "The model looks untrained, as its BatchNorm layers have seen no image. "
+                "Give its weights with --checkpoint, or load them in your function."
+            )
     elif kind.lower() == "torchvision":
         model = from_torchvision(name, checkpoint, progress)
     elif spec.lower().startswith("timm:"):
@@ -126,3 +131,9 @@ def _from_file(path: Path, function: str, checkpoint: Checkpoint | None) -> Load
     if checkpoint:
         checkpoint.load_into(network)
     return LoadedModel(network, f"{path}:{function}", own_code=True)
+
+
+def _never_trained(network: nn.Module) -> bool:
+    """Return whether every stored variance is still 1. Without BatchNorm, nothing shows it."""
+    variances = [value for name, value in network.named_buffers() if name.endswith("running_var")]
+    return bool(variances) and all(nn.parameter.is_lazy(one) or one.is_meta or (one == 1).all() for one in variances)

@@ -1,5 +1,8 @@
 """Sets how pixels are normalized before they reach a model, and says so where that is a guess."""
 
+from collections.abc import Sequence
+
+import torch
 from torch import Tensor
 
 from datta_engine.core.errors import InputError
@@ -8,6 +11,7 @@ from datta_engine.models.loaded import LoadedModel, Normalized
 from datta_engine.spec.settings import Settings
 
 _FLAGS = "--mean with --std"
+_MOST_FOR_UNIT_PIXELS = 10
 
 
 def set_normalization(model: LoadedModel, settings: Settings, notes: Notes) -> None:
@@ -15,6 +19,7 @@ def set_normalization(model: LoadedModel, settings: Settings, notes: Notes) -> N
     published = model.network
     if settings.mean and settings.std:
         model.normalize_by(settings.mean, settings.std)
+        _check_scale(settings.mean, settings.std, notes)
     elif isinstance(published, Normalized):
         if settings.checkpoint:
             values = f"mean {_numbers(published.mean)} and std {_numbers(published.std)}"
@@ -23,6 +28,16 @@ def set_normalization(model: LoadedModel, settings: Settings, notes: Notes) -> N
         notes.guess("normalization", "none added", "so the model gets RGB from 0 to 1", _FLAGS)
     usual = isinstance(published, Normalized) and published.same_as(model.network)
     _set_transform_input(model, settings, usual, notes)
+
+
+def _check_scale(mean: Sequence[float], std: Sequence[float], notes: Notes) -> None:
+    """Caffe, Detectron and OpenMMLab state these for pixels from 0 to 255. Ours would then be all but equal."""
+    if max(*mean, *std) > _MOST_FOR_UNIT_PIXELS:
+        scaled = torch.tensor([mean, std]) / 255
+        notes.notice(
+            "--mean and --std look as if they are for pixels from 0 to 255, but here pixels run from 0 to 1. "
+            f"If so, give --mean {_numbers(scaled[0])} --std {_numbers(scaled[1])}."
+        )
 
 
 def _set_transform_input(model: LoadedModel, settings: Settings, usual_normalization: bool, notes: Notes) -> None:
