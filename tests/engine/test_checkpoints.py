@@ -303,6 +303,16 @@ def test_weights_that_would_give_a_wrong_result_are_refused(content, cause):
     assert not Path("sprung").exists()
 
 
+@pytest.mark.parametrize("content", [SAVED, {"epoch": 3, "model": SAVED}, {"best": torch.ones(1), "nets": [SAVED]}])
+def test_the_line_that_converts_a_pickled_model_works(content):
+    with pytest.raises(InputError) as refused:
+        load(content)
+    torch.save(content, "whole.pt")
+    line = str(refused.value).partition("convert it with ")[2].removesuffix(".")
+    exec(line, {"torch": torch, "FILE": "whole.pt", "NEW_FILE": "plain.pt"})
+    assert_is(load(torch.load("plain.pt", weights_only=True))[0], SAVED)
+
+
 def test_the_head_of_one_set_is_not_lent_to_another():
     output, notes = load({"model": without(("fc.weight", "fc.bias")), "ema": OTHER_STATE})
     assert_is(output, OTHER)

@@ -13,7 +13,7 @@ from datta_engine.models.checkpoints.choosing import choose_set
 from datta_engine.models.checkpoints.leftovers import other_layers, unused
 from datta_engine.models.checkpoints.matching import BUILT_IN_NORMALIZATION, Matcher, WeightSet
 from datta_engine.models.checkpoints.names import plain_name
-from datta_engine.models.checkpoints.reading import WHOLE_MODEL, read_contents
+from datta_engine.models.checkpoints.reading import read_contents, whole_model
 
 _TRIAL_OUTPUTS = 1000
 Convert = Callable[[dict[str, Any], nn.Module], Mapping[str, Any]]
@@ -114,8 +114,8 @@ class Checkpoint:
 
     def _misfit(self, matcher: Matcher, weights: WeightSet, unexpected: list[str]) -> InputError:
         missing, tensors = matcher.missing(weights), self._contents.tensors
-        if self._contents.has_model and not weights.found:
-            return InputError(f"{self.path} {WHOLE_MODEL}")
+        if self._contents.model_place is not None and not weights.found:
+            return InputError(f"{self.path} {whole_model(self._contents.model_place)}")
         if any(isinstance(value, Tensor) and value.is_quantized for value in tensors.values()):
             return InputError(f"{self.path} holds quantized weights, which cannot be adapted. Give the float ones.")
         prefix = "".join(f"{part}." for part in weights.prefix)

@@ -5,7 +5,7 @@ import os
 import pickle
 import warnings
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
@@ -21,10 +21,6 @@ from datta_engine.core.limits import MB, NESTING, PICKLE_CLASSES, allowed_expans
 from datta_engine.models.checkpoints.pickles import PickleScan, Placeholder, TensorPlaceholder
 
 SAVE_STATE_DICT = "Save the weights with torch.save(model.state_dict(), FILE)."
-WHOLE_MODEL = (
-    "holds Python objects, a whole pickled model, and loading that would run its code. If you trust the file, "
-    "convert it with torch.save(torch.load(FILE, weights_only=False).state_dict(), NEW_FILE)."
-)
 EXTRA_STATE = "_extra_state"
 """The key of what a module's `get_extra_state` returns, which need not be a tensor."""
 
@@ -60,8 +56,17 @@ _ZIP_MEMBERS = {
 class Contents:
     tensors: dict[str, Any] = field(default_factory=dict)
     """By their place in the file, with dots between the keys of nested dicts: `state_dict.net.fc.weight`."""
-    has_model: bool = False
-    """The file also holds a whole pickled model, which is not read."""
+    model_place: list[str] | None = None
+    """The keys that lead to the file's first whole pickled model, which is not read."""
+
+
+def whole_model(place: Sequence[str] = ()) -> str:
+    """Return the end of the sentence that refuses a pickled model, which lies behind the keys in `place`."""
+    keys = "".join(f"[{key if key.isdecimal() else repr(key)}]" for key in place)
+    return (
+        "holds Python objects, a whole pickled model, and loading that would run its code. If you trust the file, "
+        f"convert it with torch.save(torch.load(FILE, weights_only=False){keys}.state_dict(), NEW_FILE)."
+    )
 
 
 class _Unusable(Exception):
@@ -113,7 +118,8 @@ def _read(path: Path, file: IO[bytes]) -> Contents:
     contents = Contents()
     _gather(_unpickle(file, scan), [], contents, set())
     if not contents.tensors:
-        raise _Unusable(WHOLE_MODEL if contents.has_model else f"holds no state dict. {SAVE_STATE_DICT}")
+        place = contents.model_place
+        raise _Unusable(f"holds no state dict. {SAVE_STATE_DICT}" if place is None else whole_model(place))
     return contents
 
 
@@ -169,7 +175,7 @@ def _unpickle(file: IO[bytes], scan: PickleScan) -> Any:
             return torch.load(file, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, TypeError, ValueError, AttributeError):  # the scan read the pickle to its end
         if scan.has_modules:
-            raise _Unusable(WHOLE_MODEL) from None
+            raise _Unusable(whole_model()) from None
         if scan.protocol != 2:
             raise _Unusable(
                 f"was saved with pickle protocol {scan.protocol}, which PyTorch cannot load safely. "
@@ -185,7 +191,7 @@ def _gather(value: Any, place: list[str], contents: Contents, seen: set[int]) ->
     """Add the tensors at any depth of `value`. A container that occurs twice is read once."""
     if isinstance(value, Placeholder):
         if isinstance(value.state, dict) and "_modules" in value.state:
-            contents.has_model = True
+            contents.model_place = contents.model_place or place
             return
         held = value.args if value.state is None else value.state  # a named tuple has only arguments
         value = held if (array := _as_array(value)) is None else array
