@@ -86,6 +86,7 @@ def test_paths_name_a_run_only_where_nothing_else_does():
         ("[grid]\nseeds = [0]", "Did you mean seed?"),
         ("[grids]\nseed = [0]", "Did you mean [grid]?"),
         ("seed = [0, 1]", "Move it under [grid]"),
+        ("[[cases]]\nlr = [0.1, 0.2]", "Write grid.lr"),
         ("[grid]\nseed = 0", "must be a list"),
         ("[grid]\nseed = []", "at least one"),
         ("[grid]\nseed = [0]\nSeed = [1]", "sets seed twice"),

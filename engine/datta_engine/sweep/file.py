@@ -121,6 +121,10 @@ def _case(content: object, config: Path) -> Case:
     grid, tuned = (_axes(values.pop(name, {}), f"[cases.{name}]", config) for name in ("grid", "tune"))
     if twice := sorted(values.keys() & (grid | tuned).keys() | grid.keys() & tuned.keys()):
         raise InputError(f"A case in {config} sets {twice[0]} twice, once in its grid or tuning. Keep one.")
+    if listed := [key for key, value in values.items() if _lists_single_values(key, value)]:
+        raise InputError(
+            f"{listed[0]} in a case of {config} is a list. Write grid.{listed[0]} for a run of each value."
+        )
     return Case(_axes({key: [value] for key, value in values.items()}, "[[cases]]", config) | grid, tuned)
 
 
@@ -144,8 +148,13 @@ def _check_top(top: Mapping[str, Any], config: Path) -> None:
             hint = suggest(f"[{key}]", _TABLES) if isinstance(value, dict) or key == "case" else ""
             hint = hint or suggest(key, Settings.model_fields) or " A list of values belongs under [grid]."
             raise InputError(f"There is no setting or table {key!r} in {config}.{hint}")
-        if field and isinstance(value, list) and "tuple" not in str(field.annotation):
+        if _lists_single_values(key, value):
             raise InputError(f"{key} in {config} is a list. Move it under [grid] to make a run of each value.")
+
+
+def _lists_single_values(key: str, value: object) -> bool:
+    field = Settings.model_fields.get(key)
+    return field is not None and isinstance(value, list) and "tuple" not in str(field.annotation)
 
 
 def _check_keys(case: Case, methods: Iterable[object], config: Path) -> None:
