@@ -49,6 +49,7 @@ FOLDER = "run --device cpu --dataset folder --model net.py:build"
 CASES = {
     "run --config huge.toml": "larger than the limit of 1 MB",
     "run --config /dev/zero": "larger than the limit of 1 MB",
+    "sweep huge.toml": "larger than the limit of 1 MB",
     "run --config huge.json": "larger than the limit of 16 MB",
     "run --config deep.toml": "more than 32 levels deep",
     "run --config dotted.toml": "more than 32 levels deep",
@@ -70,6 +71,7 @@ CASES = {
     "replay huge-config": "larger than the limit of 16 MB",
     "replay deep-config": "more than 32 levels deep",
     "replay long-line": "beyond the limit of 16 MB",
+    "compare long-line": "beyond the limit of 16 MB",
     "replay deep-line": "Line 1 of",
     "replay layers": "beyond the limit of 10,000 layers",
     "replay lossless": "losses for 0 layers of 10000",
