@@ -68,7 +68,9 @@ def run_survey(model: nn.Module, example: Tensor) -> Survey:
     key = _find_logits(output, heads)
     logits = pick_logits(output, key)
     makers = [name for name, _, made in heads if key is not None and _same(made, logits)]
-    sigmoid = any(made is not None and _same(made.sigmoid(), logits) for _, _, made in heads)
+    sigmoid = not logits.isnan().all() and any(
+        made is not None and _same(made.sigmoid(), logits) for _, _, made in heads
+    )
     head = next(reversed(makers or [name for name, _, _ in heads]), None)
     return Survey(key, logits, head, norms, len(example), sigmoid, overwrites)
 

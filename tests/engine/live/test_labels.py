@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from reading import read
+from reading import opened, read
 
 from datta_engine.core.errors import InputError
 from videos import LOSSLESS, pictures, write_frames, write_video
@@ -27,6 +27,10 @@ def clip():
         "2,cat\n0,dog\n1,sea lion\n7,cat",
         "\ufeffFrame ; Class\r\n0 ; DOG\r\n;\r\n1;Sea_Lion\r\n2;cat\r\n",
         'Line 3, Monday\n\nlabel\tnote\tframe_id\n"dog"\t\t0\nsea lion\tx\t1\ncat\t\t2\n',
+        ",label\n0,dog\n1,sea lion\n2,cat\n",
+        "0,\tdog\n1,\tsea lion\n2,\tcat\n",
+        "id\tlabel\tnote\n0\tdog\ta, b, c, d, e\n1\tsea lion\tf, g, h, i, j\n2\tcat\tk, l\n",
+        "frame,class,true_label\n0,cat,dog\n1,cat,sea lion\n2,cat,cat\n",
         ",frame,label\n0,2.0,0.0\n1,1.0,2.0\n2,0.0,1.0\n",
         "index,domain,item,prediction,class,probability,label\n0,a,0,0,cat,1,1\n0,a,1,0,cat,1,2\n0,a,2,0,cat,1,0\n",
     ],
@@ -52,6 +56,13 @@ def test_only_the_frames_that_are_used_need_labels(clip):
     assert labels(clip, "0,dog\n2,cat", stride=2) == [[1, 0]]
 
 
+@pytest.mark.parametrize(("rows", "warned"), [(3, False), (6, True)])
+def test_labels_for_twice_the_frame_rate_get_a_warning(clip, rows, warned):
+    Path("labels.csv").write_text("".join(f"{frame},cat\n" for frame in range(rows)))
+    with opened(clip, label_file="labels.csv") as (stream, _):
+        assert any("up to frame 5, but the video's last frame is 2" in each for each in stream.notes.notices) == warned
+
+
 def test_classes_that_are_named_by_digits_go_by_name(clip):
     assert labels(clip, "0,1\n1,2\n2,3", classes="3,2,1") == [[2, 1, 0]]
 
@@ -67,6 +78,7 @@ def test_classes_that_are_named_by_digits_go_by_name(clip):
         ("time,label\n0.5,cat", "where a video's frame number should be"),
         ("0,cat\n1.000,dog", "where a video's frame number should be"),
         ("cat\ndog\ncat", "does not have two columns"),
+        ("id,label,Label\n0,cat,dog", "two columns named 'label'"),
         ("id,label\n", "has no labels"),
     ],
 )

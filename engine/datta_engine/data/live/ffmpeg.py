@@ -79,6 +79,9 @@ class Video:
             self.close()
             raise NoVideo(why)
         self.stream = videos[0]
+        if self.stream.width * self.stream.height > IMAGE_PIXELS:
+            self.close()
+            raise NoVideo(f"its frames are beyond the limit of {IMAGE_PIXELS // 10**6} million pixels")
         self.stream.codec_context.options = {"max_pixels": str(IMAGE_PIXELS)}
         self.stream.codec_context.thread_count = threads
         self.stream.thread_type = "AUTO"

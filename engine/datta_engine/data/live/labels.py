@@ -11,11 +11,12 @@ from pathlib import Path
 from datta_engine.core.documents import BadDocument, read_text
 from datta_engine.core.errors import InputError, some, suggest
 from datta_engine.core.limits import LABEL_FILE_BYTES
+from datta_engine.core.notes import Notes
 from datta_engine.data.folder import plain
 from datta_engine.data.imagenet import imagenet_classes
 
 _ID_HEADINGS = ("item", "frame", "file", "filename", "file name", "path", "image", "id", "name", "index")
-_LABEL_HEADINGS = ("label", "target", "class", "category")
+_LABEL_HEADINGS = ("true label", "true class", "ground truth", "label", "target", "class", "category")
 """In order of preference, so that a file from `datta-tui export` gives its `item` and its `label`."""
 _FORM = "It should have the headings id,label and a row for each frame, such as 0,cat or frame1.png,cat."
 _NUMBER = re.compile(r"[0-9]{1,18}([.,]00?)?|[0-9]([.,][0-9]{1,20})?e\+?0?[0-9]", re.IGNORECASE)
@@ -90,6 +91,14 @@ class LabelFile:
             keys = [form for name in (path, path.rpartition("/")[2]) for form in (name, name.rpartition(".")[0])]
         return next((key for key in keys if key in self._labels), None)
 
+    def note_beyond(self, frames: int, notes: Notes) -> None:
+        """Warn of labels past the end of a video, which suggest that its frames were numbered in another way."""
+        if (last := max((key for key in self._labels if isinstance(key, int)), default=0)) >= frames:
+            notes.notice(
+                f"{self._path.name} has labels up to frame {last:,}, but the video's last frame is {frames - 1:,}. "
+                "If they were made for another video or frame rate, the error is wrong."
+            )
+
     def require(self, frames: Iterable[str | int]) -> list[int]:
         """Return the labels of these frames, and refuse the file if it lacks any."""
         labels, missing, owners = [], [], dict[str | int, str | int]()
@@ -122,7 +131,9 @@ def _file_key(name: str) -> str:
 
 def _rows(text: str) -> Iterator[tuple[int, str, str]]:
     """Yield the line, the id and the label of each row that has a label."""
-    separator = max(",;\t", key=text[:20_000].count)
+    # The one that most lines have. A tab or a semicolon wins a tie, since names and numbers hold commas.
+    lines = re.sub("[ \t]*([,;])[ \t]*", r"\1", text[:20_000]).splitlines()
+    separator = max("\t;,", key=lambda each: sum(each in line.strip() for line in lines))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader if any(map(str.strip, row)))
     top = list(islice(rows, 20))
@@ -146,4 +157,11 @@ def _columns(cells: list[str]) -> tuple[int, int] | None:
         return None
     names = [re.sub(r" (id|index|name|number|no\.?)$", "", plain(cell).lstrip("# ")) for cell in cells]
     ids, labels = ([names.index(name) for name in known if name in names] for known in (_ID_HEADINGS, _LABEL_HEADINGS))
-    return (ids[0], labels[0]) if ids and labels else None
+    if not ids and not cells[0]:  # pandas gives its index no heading
+        ids = [0]
+    if not (ids and labels):
+        return None
+    for column in ids[0], labels[0]:
+        if cells[column] and [*map(plain, cells)].count(plain(cells[column])) > 1:
+            raise BadDocument(f"has two columns named {cells[column]!r}")
+    return ids[0], labels[0]

@@ -77,6 +77,8 @@ class InputStream(Stream):
             self.plan = [DomainPlan(self._name, count, -(-count // settings.batch_size))]
         if self._labels:
             self._labels.fit(self.classes)
+            if source.count:
+                self._labels.note_beyond(source.count, self.notes)
             if (ids := source.ids()) is not None:
                 labels = self._labels.require(islice(islice(ids, 0, None, settings.stride), settings.samples))
                 self._digests["the labels"] = hashlib.sha256(np.array(labels, np.int64).tobytes()).hexdigest()
