@@ -1,12 +1,12 @@
 """Prints a table of docs/tempo.md, one row at a time.
 
-    python scripts/score_tempo.py TABLE CORRUPTED MODEL SOURCE_IMAGES [DOMAIN,DOMAIN,...]
+    python scripts/score_tempo.py TABLE CORRUPTED MODEL SOURCE_IMAGES [--domains A,B] [--seed N]
 
 TABLE is whole, datta, rivals, ablation, streams, shifts or time. SOURCE_IMAGES is a folder of <class>/<image>. A frozen
 model is scored on 1,000 of them, corrupted like the domain and shuffled, which no stream contains.
 """
 
-import sys
+import argparse
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
@@ -34,7 +34,7 @@ Labelled = tuple[Tensor, Tensor]
 CHOSEN = TEST_CORRUPTIONS[4::5]
 """The corruptions of the smaller tables: the 5th, 10th and 15th in the paper's order."""
 SHORT, BATCH = 3000, 64
-SETUP: dict[str, Any] = {"dataset": "cifar10-c", "device": "cpu", "thumbnails": 0, "seed": 0}
+SETUP: dict[str, Any] = {"dataset": "cifar10-c", "device": "cpu", "thumbnails": 0}
 
 
 def build(method: str, domains: str, **flags: Any) -> Experiment:
@@ -197,12 +197,20 @@ TABLES: dict[str, Callable[..., None]] = {
 }
 
 
-def main(name: str, data_dir: str, model: str, source_data: str, domains: str = "") -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("table", choices=TABLES)
+    for name in "data_dir", "model", "source_data":
+        parser.add_argument(name)
+    parser.add_argument("--domains", help="separated by commas")
+    parser.add_argument("--seed", type=int, default=0, help="of the stream's order and of the method")
+    options = vars(parser.parse_args())
+    table, domains = TABLES[options.pop("table")], options.pop("domains")
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # the ResNet-20 runs a quarter faster
-    SETUP.update(data_dir=data_dir, model=model, source_data=source_data)
-    TABLES[name](*([domains.split(",")] if domains else []))
+    SETUP.update(options)
+    table(*([domains.split(",")] if domains else []))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
