@@ -61,11 +61,11 @@ def in_runs(labels: Indices, run: int, rng: np.random.Generator) -> Indices:
     return np.concatenate([rng.choice(np.flatnonzero(labels == each), run) for each in classes])
 
 
-def evidence_of(pipeline: Pipeline, pixels: Pixels, labels: Indices, stride: int) -> dict[str, Any]:
+def evidence_of(pipeline: Pipeline, pixels: Pixels, labels: Indices, stride: int, size: int = BATCH) -> dict[str, Any]:
     pipeline.reset()
     prober = Prober(pipeline.around, 1)
     images: Tensor = torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255
-    for batch in images.split(BATCH):
+    for batch in images.split(size):
         rows = prober.sampler.choose(len(batch), stride, torch.default_generator)
         prober.probe(rows, batch[list(rows)], pipeline.step(batch).logits)
     return {"evidence": prober.evidence.get_state(), "labels": torch.from_numpy(labels[prober.evidence.places])}

@@ -108,7 +108,7 @@ def rivals(domains: Sequence[str] = CHOSEN) -> None:
     table(["", "Error", "Filtered"], ((", ".join(case), online(build(*case))) for case in cases))
 
 
-def ablation(domains: Sequence[str] = CHOSEN[:1]) -> None:
+def ablation(domains: Sequence[str] = CHOSEN) -> None:
     variants: dict[str, tuple[Any, dict[str, Any]]] = {
         "Tempo": (nullcontext(), {}),
         "Balanced statistics, no training": (nullcontext(), {"tempo_rate": 0}),
