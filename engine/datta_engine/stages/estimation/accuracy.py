@@ -40,6 +40,8 @@ class Clues(NamedTuple):
 
 WEIGHTS = np.array([-4.6, 2.21, 0.7, 1.68, 5.23, -6.44, -0.83, -1.87, 0.38, 0.5, 4.33, -3.19])
 """One for each clue, alike for both models. scripts/tune_estimate.py fits them, on shifts that no score uses."""
+MANY_WEIGHTS = np.array([-5.08, 4.68, 1.14, 0.65, 4.42, -16.74, 0.23, -3.72, 0.11, 2.06, 2.14, -5.1])
+"""The same for models of 1,000 classes, whose probabilities are on another scale."""
 
 
 class Chances(NamedTuple):
@@ -47,6 +49,8 @@ class Chances(NamedTuple):
     source: Floats
     agree: NDArray[np.bool_]
     """Whether both models gave the same class."""
+    many: float = 0
+    """0 for up to 10 classes, a half for 100, and 1 for 1,000 or more."""
 
 
 class _Tables(NamedTuple):
@@ -64,7 +68,8 @@ class _Tables(NamedTuple):
 
 
 def chances_of(evidence: Evidence) -> Chances:
-    return weigh(*clues_of(evidence), WEIGHTS)
+    many = float(np.interp(np.log10(evidence.classes), (1, 3), (0, 1)))
+    return weigh(*clues_of(evidence), WEIGHTS + many * (MANY_WEIGHTS - WEIGHTS))._replace(many=many)
 
 
 def weigh(adapted: Floats, source: Floats, agree: NDArray[np.bool_], weights: Floats) -> Chances:

@@ -13,6 +13,8 @@ from datta_engine.stages.estimation.evidence import Floats
 _STANDARD_ERRORS = 1.3
 _ERROR_MISS, _GAIN_MISS = 8.0, 1.5
 """The part of each margin, in points, that more probes cannot remove."""
+_MANY_GAIN_MISS = 12.0
+"""With 1,000 classes the gain's margin has a further part: this many points if the two models never agree."""
 
 
 def estimate_from(chances: Chances, weights: Floats, repeats: NDArray[np.bool_]) -> Estimate:
@@ -22,7 +24,8 @@ def estimate_from(chances: Chances, weights: Floats, repeats: NDArray[np.bool_])
     source_error, source_spread = weighted_mean(1 - source, source * (1 - source), weights, repeats)
     _, gain_spread = gain_of(chances, weights, repeats)
     margins = [math.hypot(_STANDARD_ERRORS * each, _ERROR_MISS) for each in (spread, source_spread)]
-    gain_margin = math.hypot(_STANDARD_ERRORS * gain_spread, _GAIN_MISS)
+    disagreement = float(np.average(~chances.agree, weights=weights))
+    gain_margin = math.hypot(_STANDARD_ERRORS * gain_spread, _GAIN_MISS, _MANY_GAIN_MISS * chances.many * disagreement)
     error, source_error, margin, source_margin, gain_margin = (
         round(figure, 2) for figure in (error, source_error, *margins, gain_margin)
     )
