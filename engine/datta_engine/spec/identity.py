@@ -33,7 +33,9 @@ def result_settings(config: Mapping[str, Any], spec: MethodSpec) -> dict[str, An
     if spec is UNDECLARED and values["dataset"] in PRESETS:
         # It is handed every method's preset, but cannot have read that of a method added since the run.
         preset = preset_values(values["dataset"], spec, values["continual"], values["model"])
-        values |= {name: to_jsonable_python(preset[name]) for name in (preset.keys() & OWN_SETTINGS) - config.keys()}
+        added = (preset.keys() & OWN_SETTINGS) - config.keys()
+        # Validation spells each value as a new run would: a float that the preset gives as 256 becomes 256.0.
+        values |= Settings(**{name: preset[name] for name in added}).model_dump(mode="json", include=added)
     unread = unread_settings(spec)
     if values["estimate"]:  # it may calibrate on the source images, whatever the method
         unread -= {"source_data", "source_samples"}
