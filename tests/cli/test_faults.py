@@ -154,7 +154,9 @@ def test_a_closed_terminal_and_watch_resume():
     assert read_json("r/summary.json")["status"] == "interrupted"
     Path("hold").unlink()
     with Terminal("watch", "--resume", "r") as terminal:
-        assert "Resuming imports and runs" in terminal.wait_for("completed")
+        terminal.wait_for("completed")
+        terminal.press("7")
+        terminal.wait_for("Resuming imports and runs", 30)
         terminal.press("q")
         assert terminal.exit_status() == 0
     assert [batch["index"] for batch in batches("r")] == list(range(100))
