@@ -122,11 +122,14 @@ def test_it_goes_on_exactly_from_a_state_or_a_copy_and_a_reset_restores_the_star
 
 
 def test_classes_that_never_came_are_not_forgotten():
-    tempo, datta, absent = adapter(), adapter("datta"), in_runs([2, 5], 1, 200)
-    for each in tempo, datta:
-        played(each, pictures(in_runs([0, 1, 3, 4])))
-    assert (tempo.last.signals["student"], tempo.last.signals["memory_2"]) == (1, 0)
-    assert error(tempo.export(), absent) < error(datta.export(), absent) + 0.05  # 0.16 more if the loss counts them
+    absent, changes = in_runs([2, 5], 1, 200), []
+    for seed in range(4):  # Tempo's error on one stream lies anywhere from 0.06 to 0.41
+        tempo, datta = adapter(), adapter("datta")
+        for each in tempo, datta:
+            played(each, pictures(in_runs([0, 1, 3, 4]), seed=seed))
+        assert (tempo.last.signals["student"], tempo.last.signals["memory_2"]) == (1, 0)
+        changes.append(error(tempo.export(), absent) - error(datta.export(), absent))
+    assert np.mean(changes) < 0  # it is +0.28 if the loss counts the absent classes
 
 
 def test_a_few_of_1000_classes_within_a_small_memory():
