@@ -38,16 +38,18 @@ class Terminal:
             return bytes(self.process.read_nonblocking(1 << 20, seconds))
         return b""
 
-    def wait_for(self, text: str, seconds: float = 120) -> str:
-        """Return the screen once it shows `text`."""
+    def wait_for(self, *texts: str, seconds: float = 120) -> None:
+        """Wait until the screen shows all of `texts`. It is painted in parts, so one being there proves no other."""
         deadline = time.monotonic() + seconds
-        while text not in (screen := "\n".join(self._screen.display)):
+        while True:
+            screen = "\n".join(self._screen.display)
+            if not (missing := [text for text in texts if text not in screen]):
+                return
             written = self.read(0.1)
             if time.monotonic() > deadline or not (written or self.process.isalive()):
-                raise TimeoutError(f"{text!r} never appeared on:\n{screen}")
+                raise TimeoutError(f"{missing} never appeared on:\n{screen}")
             self.output += written
             self._stream.feed(written)
-        return screen
 
     def press(self, keys: str) -> None:
         self.process.send(keys)

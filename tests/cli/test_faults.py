@@ -156,7 +156,7 @@ def test_a_closed_terminal_and_watch_resume():
     with Terminal("watch", "--resume", "r") as terminal:
         terminal.wait_for("completed")
         terminal.press("7")
-        terminal.wait_for("Resuming imports and runs", 30)
+        terminal.wait_for("Resuming imports and runs")
         terminal.press("q")
         assert terminal.exit_status() == 0
     assert [batch["index"] for batch in batches("r")] == list(range(100))

@@ -58,10 +58,9 @@ def test_a_silent_camera_is_shown_without_its_password_and_q_writes_a_checkpoint
     with Camera(frames=30) as camera:
         url = camera.url.replace("//", "//me:hunter2@") + "/private"
         with Forked("watch", "--input", url, *FRAMES, "--model", model_file(), "--out", "r") as terminal:
-            screen = terminal.wait_for("lag ")
-            assert all(text in screen for text in ("dropped", "Frame ", "Segments", "Est. accuracy"))
+            terminal.wait_for("lag ", "dropped", "Frame ", "Segments", "Est. accuracy")
             terminal.press("7")
-            assert "me:***@" in terminal.wait_for("record  ")
+            terminal.wait_for("record  ", "me:***@")
             terminal.press("q")
             assert terminal.exit_status() == 130
     assert b"hunter2" not in terminal.output
@@ -73,7 +72,7 @@ def test_a_video_gets_an_estimate_by_default_and_its_guesses_are_shown(flags, sh
     video = write_video("clip.mp4", pictures(12, 32, 32))
     with Forked("watch", "--input", video, *FRAMES, "--model", model_file(), "--out", "r", *flags) as terminal:
         for text in "completed", shown, "Guessed for you", "image size: 32", "--image-size":
-            terminal.wait_for(text, 30)
+            terminal.wait_for(text)
         terminal.press("q")
         assert terminal.exit_status() == 0
     assert read_json("r/config.json")["estimate"] == (not flags)
@@ -93,7 +92,7 @@ def test_ffmpegs_messages_never_reach_the_screen():
     for command in "run", "watch":
         with Forked(command, "--input", video, *FRAMES, "--skip-bad", "--model", loud) as terminal:
             if command == "watch":
-                assert "1 unreadable" in terminal.wait_for("completed")
+                terminal.wait_for("completed", "1 unreadable")
                 terminal.press("q")
             assert terminal.exit_status() == 0
         assert (b"Invalid PNG signature" in terminal.output) == (command == "run")
@@ -143,7 +142,7 @@ def test_run_shows_progress_bars_on_a_terminal():
 
 def test_no_color_sends_no_colour():
     with Forked("replay", write_run(Path("a")), NO_COLOR="1") as terminal:
-        assert "█" in terminal.wait_for("quit")
+        terminal.wait_for("quit", "█")
         terminal.press("q")
         assert terminal.exit_status() == 0
     assert not re.search(rb"[34]8;[25];", terminal.output)
@@ -152,7 +151,7 @@ def test_no_color_sends_no_colour():
 def test_a_terminal_without_utf_8_gets_ascii():
     with Terminal("replay", write_run(Path("a"), estimate=True), PYTHONIOENCODING="iso-8859-1") as terminal:
         for text in "* adapted", "+ unadapted", "====":
-            terminal.wait_for(text, 30)
+            terminal.wait_for(text)
         terminal.press("?")
         terminal.wait_for("Pause or resume")
         terminal.press("q")
