@@ -16,7 +16,9 @@ from datta_engine.core.devices import DTYPES
 from datta_engine.core.progress import Progress
 from datta_engine.spec.settings import Settings
 
-_ROUNDS = 5
+_LEAST_ROUNDS = 5
+_TURN_SECONDS = 0.1
+"""Turns are short, because a shared machine's speed changes from one second to the next."""
 _LATENCY_STEPS = 200
 Result = TypeVar("Result")
 
@@ -93,13 +95,15 @@ def in_turns(
     work: dict[str, Callable[[], object]], device: torch.device, seconds: float, progress: Callable[[int, int], None]
 ) -> dict[str, float]:
     """The median time of each. They take turns, so that a machine whose speed drifts affects all alike."""
-    repeats = {}
+    repeats, round_seconds = {}, 0.0
     for name, step in work.items():
         _seconds(step, 2 if device.type == "cuda" else 1, device)
-        repeats[name] = max(round(seconds / _ROUNDS / _seconds(step, 1, device)), 1)
-    rounds = []
-    for done in range(_ROUNDS):
-        progress(done, _ROUNDS)
+        once = _seconds(step, 1, device)
+        repeats[name] = max(round(min(_TURN_SECONDS, seconds / _LEAST_ROUNDS) / once), 1)
+        round_seconds += repeats[name] * once
+    rounds, count = [], max(round(seconds * len(work) / round_seconds), _LEAST_ROUNDS)
+    for done in range(count):
+        progress(done, count)
         rounds.append({name: _seconds(step, repeats[name], device) for name, step in work.items()})
     return {name: median(times[name] for times in rounds) for name in work}
 

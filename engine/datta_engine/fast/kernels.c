@@ -2,6 +2,10 @@
 #include <stdint.h>
 #include <string.h>
 
+#if defined(__AVX512F__) && !defined(__clang__)
+#pragma GCC target("prefer-vector-width=512")
+#endif
+
 #if BF16
 typedef uint16_t number;
 static inline float load(number value) {
@@ -22,38 +26,53 @@ typedef float number;
 #endif
 
 /* One expression for both passes, so that the ReLU's choice is recomputed exactly. */
-#define AFFINE(c, value) (scale[c] * (value) + shift[c])
+#define AFFINE(i, value) (scales[i] * (value) + shifts[i])
+
+/* A layer of 16 channels would not fill a vector of bytes. So the inner loop walks a row of several positions, and
+   `SPREAD` repeats each vector over the channels to a row's width. */
+#define WIDTH (channels < 256 ? 256 / channels * channels : channels)
+#define SPREAD(row, vector) \
+    float row[width];       \
+    for (int64_t i = 0; i < width; i += channels) memcpy(row + i, vector, channels * sizeof(float))
+#define GATHER(row)                                      \
+    for (int64_t i = channels; i < width; i += channels) \
+        for (int64_t c = 0; c < channels; c++) row[c] += row[i + c]
 
 /* Sums are kept on the stack: the tables' rows of neighbouring images may share a cache line between threads. */
 #define EACH_IMAGE _Pragma("omp parallel for num_threads(threads)") for (int64_t n = 0; n < images; n++)
-#define EACH_VALUE                                                                    \
-    for (int64_t at = n * positions * channels, p = 0; p < positions; p++, at += channels) \
-        _Pragma("omp simd") for (int64_t c = 0; c < channels; c++)
+#define EACH_VALUE                                                                                  \
+    for (int64_t at = n * positions * channels, end = at + positions * channels; at < end; at += width) \
+        _Pragma("omp simd") for (int64_t i = 0; i < (end - at < width ? end - at : width); i++)
 
 #if FORWARD
 void pass(int64_t threads, int64_t images, int64_t positions, int64_t channels, int64_t stride, const number *x,
           const float *scale, const float *shift, const number *residual, number *y, uint8_t *active, float *mean,
           float *var) {
+    const int64_t width = WIDTH;
     EACH_IMAGE {
-        float first[channels], sum[channels], squares[channels];
-        for (int64_t c = 0; c < channels; c++) {
-            first[c] = load(x[n * positions * channels + c]);
-            sum[c] = squares[c] = 0;
-        }
+        float first[channels], sum[width], squares[width];
+        for (int64_t c = 0; c < channels; c++) first[c] = load(x[n * positions * channels + c]);
+        for (int64_t i = 0; i < width; i++) sum[i] = squares[i] = 0;
+        SPREAD(firsts, first);
+        SPREAD(scales, scale);
+        SPREAD(shifts, shift);
         EACH_VALUE {
-            float value = load(x[at + c]);
+            float value = load(x[at + i]);
             if (MEAN) {
-                sum[c] += value - first[c];
-                squares[c] += (value - first[c]) * (value - first[c]);
+                sum[i] += value - firsts[i];
+                squares[i] += (value - firsts[i]) * (value - firsts[i]);
             }
             if (Y) {
-                float out = AFFINE(c, value);
-                if (RESIDUAL) out += load(residual[at + c]);
-                if (ACTIVE) active[at + c] = out > 0;
-                y[at + c] = store(RELU && out < 0 ? 0 : out); /* NaN passes, as in PyTorch */
+                float out = AFFINE(i, value);
+                if (RESIDUAL) out += load(residual[at + i]);
+                if (ACTIVE) active[at + i] = out > 0;
+                y[at + i] = store(RELU && out < 0 ? 0 : out); /* NaN passes, as in PyTorch */
             }
         }
-        for (int64_t c = 0; MEAN && c < channels; c++) {
+        if (!MEAN) continue;
+        GATHER(sum);
+        GATHER(squares);
+        for (int64_t c = 0; c < channels; c++) {
             float lift = sum[c] / positions, spread = squares[c] / positions - lift * lift;
             mean[n * stride + c] = first[c] + lift;
             var[n * stride + c] = spread < 0 ? 0 : spread;
@@ -65,24 +84,31 @@ void pass(int64_t threads, int64_t images, int64_t positions, int64_t channels, 
           const float *scale, const float *shift, const float *centre, const uint8_t *active, const number *grad,
           const number *more_grad, const float *offset, const float *slope, number *grad_x, number *grad_residual,
           float *total, float *moment) {
+    const int64_t width = WIDTH;
     EACH_IMAGE {
-        float sum[channels], weighted[channels];
-        for (int64_t c = 0; c < channels; c++) sum[c] = weighted[c] = 0;
+        float sum[width], weighted[width];
+        for (int64_t i = 0; i < width; i++) sum[i] = weighted[i] = 0;
+        SPREAD(scales, scale);
+        SPREAD(shifts, shift);
+        SPREAD(centres, centre);
+        SPREAD(offsets, offset + n * stride);
+        SPREAD(slopes, slope + n * stride);
         EACH_VALUE {
-            float value = load(x[at + c]), g = load(grad[at + c]);
-            if (MORE_GRAD) g += load(more_grad[at + c]);
-            if (RELU) g = (ACTIVE ? active[at + c] != 0 : AFFINE(c, value) > 0) ? g : 0;
+            float value = load(x[at + i]), g = load(grad[at + i]);
+            if (MORE_GRAD) g += load(more_grad[at + i]);
+            if (RELU) g = (ACTIVE ? active[at + i] != 0 : AFFINE(i, value) > 0) ? g : 0;
             if (TOTAL) {
-                sum[c] += g;
-                weighted[c] += g * (value - centre[c]);
+                sum[i] += g;
+                weighted[i] += g * (value - centres[i]);
             }
-            if (GRAD_RESIDUAL) grad_residual[at + c] = store(g);
-            if (GRAD_X) grad_x[at + c] = store(scale[c] * g + offset[n * stride + c] + slope[n * stride + c] * value);
+            if (GRAD_RESIDUAL) grad_residual[at + i] = store(g);
+            if (GRAD_X) grad_x[at + i] = store(scales[i] * g + offsets[i] + slopes[i] * value);
         }
-        for (int64_t c = 0; TOTAL && c < channels; c++) {
-            total[n * stride + c] = sum[c];
-            moment[n * stride + c] = weighted[c];
-        }
+        if (!TOTAL) continue;
+        GATHER(sum);
+        GATHER(weighted);
+        memcpy(total + n * stride, sum, channels * sizeof(float));
+        memcpy(moment + n * stride, weighted, channels * sizeof(float));
     }
 }
 #endif
