@@ -17,6 +17,7 @@ from datta_tui.compare.command import compare
 from datta_tui.corrupt import corrupt
 from datta_tui.exits import reporting, signals_interrupt
 from datta_tui.export import export
+from datta_tui.heap import keep_freed_memory
 from datta_tui.lookalikes import use_lookalikes
 from datta_tui.methods import methods
 from datta_tui.options import ExperimentCommand, Request, takes_experiment
@@ -210,5 +211,6 @@ def main() -> None:
     warnings.filterwarnings("ignore", "`torch.jit", FutureWarning)  # from timm 1.0.9, which RobustBench pins
     gc.set_threshold(50_000)  # importing PyTorch makes so many objects that the default spends seconds collecting
     atexit.register(gc.freeze)  # or Python scans them all again on its way out
+    keep_freed_memory()
     use_lookalikes()
     app(prog_name="datta-tui")

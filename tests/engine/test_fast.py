@@ -1,5 +1,6 @@
 """The fast backend against the reference, and its fall-backs."""
 
+import copy
 import json
 import math
 import operator
@@ -19,7 +20,7 @@ from datta_engine import InputError, adapt
 from datta_engine.bench import steps, subjects
 from datta_engine.core.notes import Notes
 from datta_engine.fast.kernels import Backward, Forward, kernels_for
-from datta_engine.fast.layers import dense
+from datta_engine.fast.layers import FrozenConv, dense
 from datta_engine.fast.methods import FAST_METHODS
 from datta_engine.models.resnet20 import resnet20
 from datta_engine.run import backends
@@ -27,10 +28,8 @@ from datta_engine.run.backends import Recipe, make_method
 from datta_engine.run.experiment import prepare
 from datta_engine.run.session import Session
 from datta_engine.spec.config import resolve
-from datta_engine.spec.registry import METHODS
 from datta_engine.spec.settings import MethodSettings
 from helpers import (
-    BUSY,
     SHORT,
     batches,
     cifar_folder,
@@ -38,7 +37,6 @@ from helpers import (
     images,
     model_file,
     model_file_for,
-    net_for,
     randomized,
     read_json,
     refusal,
@@ -321,23 +319,29 @@ def test_bench_takes_any_method_and_model_and_reports_latency_for_single_images(
     assert all(0 < each["median"] <= each["p99"] for each in result["latency_ms"].values())
 
 
-@every_device
-@pytest.mark.parametrize("method", [name for name in METHODS if name not in FAST_METHODS])
-def test_any_other_method_gives_the_same_logits_channels_last(device, method):
-    source = [(images(20, seed=9).to(device), torch.arange(20) % 10)]
-    plain, fast = (
-        adapt(net_for(method)().to(device), method, source_data=source, backend=backend, **BUSY | {"lr": 1e-4})
-        for backend in ("reference", "fast")
-    )
-    for seed in range(3):
-        batch = images(8, seed=seed).to(device)
-        torch.testing.assert_close(fast(batch), plain(batch), atol=2e-3, rtol=2e-3)
-
-
-def test_a_model_that_needs_the_other_layout_is_refused_on_fast():
-    model = nn.Sequential(nn.Conv2d(3, 3, 3, padding=1), Custom(lambda m, x: m.first(x).view(-1).view(-1, 3, 16, 16)))
-    with pytest.raises(InputError, match="does not run channels-last"):
-        adapt(model, "sar", backend="fast")(images())
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"kernel_size": 3, "padding": 1},
+        {"kernel_size": (1, 5), "padding": (0, 4), "dilation": 2},
+        {"kernel_size": 3, "padding": 1, "stride": 2},
+        {"kernel_size": 3, "padding": 1, "groups": 2},
+        {"kernel_size": 2},
+    ],
+)
+def test_a_packed_convolution_agrees_with_autograd_in_float64(shape, dtype):
+    torch.manual_seed(0)
+    plain = nn.Conv2d(4, 6, **shape).to(dtype).double()
+    frozen, tolerance = FrozenConv(plain, dtype), 1e-5 if dtype == torch.float32 else 2e-2
+    for size in (1, 4, 9, 7), (3, 4, 5, 12):  # the second meets weights that were packed for the first
+        x = torch.randn(size).to(dtype).double().requires_grad_()
+        expected, got = plain(x), frozen(x).mul_(1)  # a model may work in place
+        grad = torch.randn_like(got)
+        torch.testing.assert_close(got.double(), expected, atol=tolerance, rtol=tolerance)
+        gradients = torch.autograd.grad(got, x, grad), torch.autograd.grad(expected, x, grad.double())
+        torch.testing.assert_close(*gradients, atol=tolerance, rtol=tolerance)
+    assert copy.deepcopy(frozen)(x).equal(got)
 
 
 def test_the_triton_kernels_pass_in_tritons_interpreter():

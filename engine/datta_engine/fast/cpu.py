@@ -1,4 +1,4 @@
-"""Compiles kernels.c with the machine's C compiler, and keeps the result between runs."""
+"""Compiles the C files here with the machine's C compiler, and keeps the result between runs."""
 
 import ctypes
 import hashlib
@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from datta_engine.core.cache import cache_dir
 from datta_engine.fast.kernels import Backward, Forward, Unsupported
 
-_SOURCE = Path(__file__).with_name("kernels.c")
+_SOURCES = {name: Path(__file__).with_name(f"{name}.c") for name in ("kernels", "batch_norm")}
 _OPTIONS = "-O3", "-march=native", "-fno-trapping-math", "-fopenmp", "-shared", "-fPIC"
 
 
@@ -37,21 +38,35 @@ def _target(compiler: tuple[str, ...]) -> bytes:
 
 
 @cache
-def _variant(compiler: tuple[str, ...], **flags: bool) -> Any:
+def _library(compiler: tuple[str, ...], source: str, **flags: bool) -> ctypes.CDLL:
     command = *compiler, *(f"-D{name.upper()}={int(value)}" for name, value in flags.items())
-    key = hashlib.sha256(_target(compiler) + _SOURCE.read_bytes() + " ".join(command).encode()).hexdigest()
+    code = b"".join(path.read_bytes() for path in _SOURCES.values())
+    key = hashlib.sha256(_target(compiler) + code + " ".join((source, *command)).encode()).hexdigest()
     path = cache_dir() / "kernels" / f"{key[:32]}.so"
     try:
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
                 partial = Path(folder, path.name)
-                _run(*command, str(_SOURCE), "-o", str(partial))
+                _run(*command, str(_SOURCES[source]), "-lm", "-o", str(partial))
                 partial.replace(path)
-        function = ctypes.CDLL(str(path))["pass"]
+        return ctypes.CDLL(str(path))
     except OSError as error:
         raise Unsupported(f"its kernels cannot be kept in {path.parent} ({error}); set DATTA_CACHE_DIR") from None
+
+
+@cache
+def _variant(compiler: tuple[str, ...], **flags: bool) -> Any:
+    function = _library(compiler, "kernels", **flags)["pass"]
     function.argtypes = [ctypes.c_int64] * 5 + [ctypes.c_void_p] * (8 if flags["forward"] else 13)
+    function.restype = None
+    return function
+
+
+@cache
+def _layer_function(compiler: tuple[str, ...], name: str, tensors: int, bf16: bool, relu: bool, residual: bool) -> Any:
+    function = _library(compiler, "batch_norm", bf16=bf16, with_relu=relu, with_residual=residual)[name]
+    function.argtypes = [ctypes.c_int64] * 4 + [ctypes.c_double] + [ctypes.c_void_p] * tensors
     function.restype = None
     return function
 
@@ -69,3 +84,12 @@ class CpuKernels:
         function = _variant(self._compiler, forward=forward, bf16=x.dtype == torch.bfloat16, relu=relu, **given)
         pointers = [None if tensor is None else tensor.data_ptr() for tensor in tensors.values()]
         function(torch.get_num_threads(), len(x), x.shape[2] * x.shape[3], x.shape[1], work.stride, *pointers)
+
+    def call(
+        self, name: str, number: float, x: Tensor, *tensors: Tensor | None, relu: bool = False, residual: bool = False
+    ) -> None:
+        """Call a function of batch_norm.c. Each takes the shape of `x`, one number, `x` and further tensors."""
+        function = _layer_function(self._compiler, name, 1 + len(tensors), x.dtype == torch.bfloat16, relu, residual)
+        images, channels, height, width = x.shape
+        pointers = [None if tensor is None else tensor.data_ptr() for tensor in (x, *tensors)]
+        function(torch.get_num_threads(), images, height * width, channels, number, *pointers)

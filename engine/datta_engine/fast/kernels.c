@@ -1,4 +1,5 @@
 /* The passes described in kernels.py, for CPUs. cpu.py compiles one variant for each set of the upper-case flags. */
+#ifndef AFFINE /* batch_norm.c includes this file once for each variant */
 #include <stdint.h>
 #include <string.h>
 
@@ -43,6 +44,7 @@ typedef float number;
 #define EACH_VALUE                                                                                  \
     for (int64_t at = n * positions * channels, end = at + positions * channels; at < end; at += width) \
         _Pragma("omp simd") for (int64_t i = 0; i < (end - at < width ? end - at : width); i++)
+#endif
 
 #if FORWARD
 void pass(int64_t threads, int64_t images, int64_t positions, int64_t channels, int64_t stride, const number *x,
@@ -91,8 +93,8 @@ void pass(int64_t threads, int64_t images, int64_t positions, int64_t channels, 
         SPREAD(scales, scale);
         SPREAD(shifts, shift);
         SPREAD(centres, centre);
-        SPREAD(offsets, offset + n * stride);
-        SPREAD(slopes, slope + n * stride);
+        SPREAD(offsets, GRAD_X ? offset + n * stride : centre);
+        SPREAD(slopes, GRAD_X ? slope + n * stride : centre);
         EACH_VALUE {
             float value = load(x[at + i]), g = load(grad[at + i]);
             if (MORE_GRAD) g += load(more_grad[at + i]);

@@ -6,16 +6,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from datta_engine.fast import onednn
 from datta_engine.fast.kernels import Backward, Forward, Unsupported
 from datta_engine.fast.state import FlatState, Tables
+
+_MOST_TO_PACK_FOR = 4
+"""Images in a batch. For more, packing a convolution's weights takes too little of its time to be worth two copies."""
 
 
 def dense(x: Tensor, dtype: torch.dtype) -> Tensor:
     """`x` as the kernels read it."""
-    return x.to(dtype).contiguous(memory_format=torch.channels_last)
+    return (x if x.dtype == dtype else x.to(dtype)).contiguous(memory_format=torch.channels_last)
 
 
-def _like(x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+def empty_like(x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     return torch.empty_like(x, dtype=dtype, memory_format=torch.channels_last)
 
 
@@ -48,9 +52,9 @@ class _Normalize(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, residual: Tensor | None, anchor: Tensor | None, layer: FusedNorm, relu: bool, fork: bool
     ) -> Any:
-        state, y = layer.state, _like(x)
+        state, y = layer.state, empty_like(x)
         tables = state.tables and Tables(*(table[:, layer.channels] for table in state.tables))
-        active = _like(x, torch.uint8) if relu and residual is not None and anchor is not None else None
+        active = empty_like(x, torch.uint8) if relu and residual is not None and anchor is not None else None
         work = Forward(x, *layer.vectors, relu, residual, y, active)
         ctx.follows_batch = False
         if tables is None:
@@ -79,7 +83,7 @@ class _Normalize(torch.autograd.Function):
         grad, more_grad = dense(grad, x.dtype), None if more_grad is None else dense(more_grad, x.dtype)
         work = Backward(x, scale, shift, centre, ctx.relu, active, grad, more_grad, tables.offset, tables.slope)
         summing = work._replace(total=tables.total, moment=tables.moment)
-        grad_x, grad_residual = (_like(x) if needed else None for needed in ctx.needs_input_grad[:2])
+        grad_x, grad_residual = (empty_like(x) if needed else None for needed in ctx.needs_input_grad[:2])
         if ctx.follows_batch:
             # The gradient through the batch's mean and variance is affine in x too, but needs the sums first.
             state.kernels.launch(summing)
@@ -103,6 +107,10 @@ class FrozenConv(nn.Module):
         self.bias = None if conv.bias is None else conv.bias.detach().to(dtype)
         self.geometry: tuple[Any, Any, Any] = conv.stride, conv.padding, conv.dilation
         self.groups = conv.groups
+        self._packed: dict[str, onednn.PackedConv] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_packed": {}}  # packed weights can be neither copied nor pickled
 
     @staticmethod
     def fits(module: nn.Module) -> bool:
@@ -112,15 +120,32 @@ class FrozenConv(nn.Module):
         return _Convolve.apply(dense(x, self.weight.dtype), self)
 
     def apply_to(self, x: Tensor) -> Tensor:
-        return F.conv2d(x, self.weight, self.bias, *self.geometry, self.groups)
+        if not _pays_to_pack(x):
+            return F.conv2d(x, self.weight, self.bias, *self.geometry, self.groups)
+        if "forward" not in self._packed:
+            stride, padding, dilation = self.geometry
+            geometry = padding, stride, dilation, self.groups
+            self._packed["forward"] = onednn.PackedConv(self.weight, self.bias, geometry, x.shape)
+        return self._packed["forward"](x)
 
     def back_to(self, shape: torch.Size, grad: Tensor) -> Tensor:
-        """The gradient by an input of this shape. The operator wants such a tensor, and does not read it."""
+        """The gradient by an input of this shape."""
+        stride, padding, dilation = self.geometry
+        if _pays_to_pack(grad) and stride == (1, 1) and self.groups == 1 and shape[2:] == grad.shape[2:]:
+            if "backward" not in self._packed:  # it is then the same convolution with its weights turned round
+                turned = dense(self.weight.flip(2, 3).transpose(0, 1), grad.dtype)
+                self._packed["backward"] = onednn.PackedConv(turned, None, (padding, stride, dilation, 1), grad.shape)
+            return self._packed["backward"](dense(grad, grad.dtype))
+        # The operator wants a tensor like the input, and does not read it.
         blank = torch.empty(shape, dtype=grad.dtype, device=grad.device, memory_format=torch.channels_last)
         wanted = [True, False, False]
         return torch.ops.aten.convolution_backward(
             grad, blank, self.weight, None, *self.geometry, False, [0, 0], self.groups, wanted
         )[0]
+
+
+def _pays_to_pack(x: Tensor) -> bool:
+    return len(x) <= _MOST_TO_PACK_FOR and onednn.takes(x)
 
 
 class _Convolve(torch.autograd.Function):
@@ -132,6 +157,24 @@ class _Convolve(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
         return ctx.conv.back_to(ctx.shape, grad), None
+
+
+def subsample(x: Tensor, index: tuple[Any, ...]) -> Tensor:
+    """Return a copy of `x[index]` whose gradient keeps the layout of `x`. Slicing's own gradient does not."""
+    return _Subsample.apply(x, index)
+
+
+class _Subsample(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, index: tuple[Any, ...]) -> Tensor:
+        ctx.like, ctx.index = torch.empty_like(x, device="meta"), index
+        return x[index].clone()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        spread = torch.zeros_like(ctx.like, device=grad.device)
+        spread[ctx.index] = grad
+        return spread, None
 
 
 class Float32Linear(nn.Module):

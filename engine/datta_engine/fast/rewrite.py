@@ -8,12 +8,13 @@ import torch
 import torch.nn.functional as F
 from torch import fx, nn
 
-from datta_engine.fast.layers import Float32Linear, FrozenConv, FusedNorm
+from datta_engine.fast.layers import Float32Linear, FrozenConv, FusedNorm, subsample
 from datta_engine.fast.state import FlatState
 from datta_engine.nn.layers import Norm, clone
 
 _RELUS = F.relu, torch.relu, torch.relu_, "relu", "relu_"
 _ADDS = operator.add, torch.add, "add"
+_PADS = F.pad, torch._C._nn.pad
 
 
 def with_fast_layers(model: nn.Module, norms: Sequence[Norm], state: FlatState) -> tuple[nn.Module, list[FusedNorm]]:
@@ -42,6 +43,11 @@ class _Tracer(fx.Tracer):
         return isinstance(module, FusedNorm | FrozenConv | Float32Linear) or super().is_leaf_module(module, name)
 
 
+def _is_slicing(node: fx.Node) -> bool:
+    index = node.args[1] if node.target is operator.getitem else None
+    return isinstance(index, tuple) and all(part is ... or isinstance(part, slice) for part in index)
+
+
 def fuse(model: nn.Module) -> nn.Module:
     """Return the model as a graph with its sums and ReLUs inside the layers. Raises if torch.fx cannot trace it."""
     graph = _Tracer().trace(model)
@@ -62,6 +68,9 @@ def fuse(model: nn.Module) -> nn.Module:
     for node in list(graph.nodes):
         if type(module_of(node)) in (nn.Identity, nn.Dropout, nn.Dropout2d) and node.args:
             drop(node, node.args[0])
+        # The shortcut of a CIFAR ResNet. The padding copies its input, so the slice need not be a view.
+        elif _is_slicing(node) and (user := only_user(node)) and calls(user, _PADS):
+            node.target = subsample
 
     # From the end, so that of two layers that meet in a sum, the later one takes it.
     norms = [node for node in reversed(graph.nodes) if isinstance(module_of(node), FusedNorm)]
@@ -80,7 +89,8 @@ def fuse(model: nn.Module) -> nn.Module:
 
     for node in norms:
         users = list(node.users)
-        if len(users) == 2 and all(isinstance(module_of(user), FusedNorm | FrozenConv) for user in users):
+        ours = (isinstance(module_of(user), FusedNorm | FrozenConv) or calls(user, [subsample]) for user in users)
+        if len(users) == 2 and all(ours):
             node.update_kwarg("fork", True)
             for place, user in enumerate(users):
                 with graph.inserting_after(node):

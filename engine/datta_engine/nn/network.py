@@ -1,6 +1,7 @@
 """`Network`: a classifier as methods see it, whatever its architecture and whatever form its output has."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +36,8 @@ class Architecture:
     """No BatchNorm layer has a hook, and the model reaches each through its registered children."""
     copy_input: bool = False
     """The model overwrites its input, which a method may need again."""
+    operations: Callable[[], AbstractContextManager[Any]] = nullcontext
+    """Is entered around each forward pass. The fast backend puts its tuned operations here."""
 
 
 class Network:
@@ -48,7 +51,8 @@ class Network:
         if self.architecture.copy_input:
             images = images.clone()
         dtype = DTYPES.get(self.precision, torch.float32)
-        with torch.autocast(images.device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False):
+        autocast = torch.autocast(images.device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False)
+        with autocast, self.architecture.operations():
             output = self.module(images)
         return pick_logits(output, None if isinstance(output, Tensor) else self.survey(images).output).float()
 

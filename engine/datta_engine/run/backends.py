@@ -1,7 +1,7 @@
 """Decides `--backend auto` and `--precision auto`, and builds the method on the chosen backend."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +12,7 @@ from datta_engine.core.errors import InputError
 from datta_engine.core.notes import Notes
 from datta_engine.fast.build import build_fast
 from datta_engine.fast.kernels import Unsupported
-from datta_engine.fast.layout import channels_last
+from datta_engine.fast.tuned import tuned
 from datta_engine.methods import Method
 from datta_engine.methods.loading import class_of, method_class
 from datta_engine.nn.checks import has_norms
@@ -31,6 +31,8 @@ _BREAK_EVEN = {"cpu": 2e9, "cuda": 2e10}
 
 The rule reads no clock and no cache, so that an experiment gets the same backend, and results, every time.
 """
+_LEAST_A_LAYER = 2**17
+"""The tuned network is slower than `reference` unless a batch sends this many values through the average norm layer."""
 
 
 @dataclass
@@ -89,19 +91,32 @@ def _own_code(recipe: Recipe, model: nn.Module, settings: MethodSettings) -> Met
     return recipe.kind(model, settings, recipe.targets, context=recipe.context)
 
 
+def _is_fused(recipe: Recipe) -> bool:
+    return recipe.spec.fast and any(isinstance(layer, BatchNorm) for layer in recipe.model.modules())
+
+
 def _fast_pays(recipe: Recipe, example: Tensor, images: int) -> bool:
-    gains = recipe.spec.fast or (recipe.spec.channels_last and example.is_cpu)  # the second is unmeasured on a GPU
-    return recipe.settings.backend == "auto" and gains and _is_long(recipe, example, images)
+    if recipe.settings.backend != "auto" or not images:
+        return False
+    if _is_fused(recipe):
+        return _is_long(recipe, example, images)
+    if not (recipe.spec.tuned and example.is_cpu):  # the tuned network has not been measured on a GPU
+        return False
+    sizes = _activations(recipe.model, example, (nn.BatchNorm2d, nn.LayerNorm))
+    large = recipe.settings.batch_size * sum(sizes) >= _LEAST_A_LAYER * len(sizes)
+    return large and images * sum(sizes) >= _BREAK_EVEN["cpu"]
 
 
 def _is_long(recipe: Recipe, example: Tensor, images: int) -> bool:
     least = _BREAK_EVEN.get(example.device.type, torch.inf)
-    return images > 0 and images * _activations(recipe.model, example) >= least
+    return images > 0 and images * sum(_activations(recipe.model, example, (nn.BatchNorm2d,))) >= least
 
 
 def _make_fast(recipe: Recipe, example: Tensor, images: int, notes: Notes) -> Method:
-    if not (recipe.spec.fast and any(isinstance(layer, BatchNorm) for layer in recipe.model.modules())):
-        return _own_code(recipe, channels_last(recipe.network, example), _decided(recipe.settings, "fast", "fp32"))
+    if not _is_fused(recipe):
+        network = tuned(recipe.network, example, may_defer=bool(recipe.spec.code) or recipe.spec.tuned)
+        recipe = replace(recipe, context=replace(recipe.context, architecture=network.architecture))
+        return _own_code(recipe, network.module, _decided(recipe.settings, "fast", "fp32"))
     recipe.context.progress("Compiling the fast backend's kernels, which are cached for later runs", 0, None)
 
     def fused(precision: str) -> Method:
@@ -129,12 +144,12 @@ def _decided(settings: MethodSettings, backend: str, precision: str) -> MethodSe
 
 
 @torch.no_grad()
-def _activations(model: nn.Module, example: Tensor) -> int:
-    """Return how many values one image sends through the BatchNorm2d layers."""
+def _activations(model: nn.Module, example: Tensor, kinds: tuple[type[nn.Module], ...]) -> list[int]:
+    """Return how many values one image sends through each layer of these kinds."""
     sizes: list[int] = []
-    layers = (layer for layer in model.modules() if isinstance(layer, nn.BatchNorm2d))
-    hooks = [layer.register_forward_pre_hook(lambda _, x: sizes.append(x[0][0].numel())) for layer in layers]
-    model(example[:2].clone())
+    layers = (layer for layer in model.modules() if isinstance(layer, kinds))
+    hooks = [layer.register_forward_pre_hook(lambda _, x: sizes.append(x[0].numel())) for layer in layers]
+    model(few := example[:2].clone())
     for hook in hooks:
         hook.remove()
-    return sum(sizes)
+    return [size // len(few) for size in sizes]

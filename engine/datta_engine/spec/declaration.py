@@ -76,8 +76,8 @@ class MethodSpec:
     """The form of it that runs on a model with none of `norms`. Its preset `all` then decides `lr` and `optimizer`."""
     fast: bool = False
     """The fast backend has a fused step for it."""
-    channels_last: bool = False
-    """Its own code is faster on a channels-last model, so `--backend auto` may take `fast`, which gives it one."""
+    tuned: bool = False
+    """Its own code is faster on the tuned network, so `--backend auto` may take `fast`, which gives it that."""
     adapts: bool = True
     """False for the unadapted model, which tables hold the other methods against."""
 

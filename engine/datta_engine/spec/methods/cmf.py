@@ -21,6 +21,6 @@ CMF = replace(
     citation="Lee and Chang, ICLR 2024",
     summary="Runs ROID, but pulls the weights toward a Kalman-filtered copy of them and not toward the source's.",
     settings=CMFSettings,
-    channels_last=True,
+    tuned=True,
     rank=165,
 )

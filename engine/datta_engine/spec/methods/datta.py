@@ -83,6 +83,7 @@ DATTA = replace(
         presets={"all": _STATELESS},
         norms=["GroupNorm", "LayerNorm"],
         fast=False,
+        tuned=True,
     ),
 )
 

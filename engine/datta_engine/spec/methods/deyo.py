@@ -30,6 +30,6 @@ DEYO = MethodSpec(
     },
     norms=ANY_NORM,
     signals={"loss": "Loss", "kept_share": "Kept share", "confident_share": "Confident share"},
-    channels_last=True,
+    tuned=True,
     rank=150,
 )

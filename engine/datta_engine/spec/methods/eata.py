@@ -43,7 +43,7 @@ ETA = MethodSpec(
     },
     norms=ANY_NORM,
     signals={"loss": "Loss", "kept_share": "Kept share"},
-    channels_last=True,
+    tuned=True,
     rank=31,
 )
 
@@ -57,6 +57,6 @@ EATA = replace(
     presets={**ETA.presets, "imagenet": {**ETA.presets["imagenet"], "eata_penalty": 2000}},
     source=lambda settings: "images" if settings.eata_penalty else None,
     signals={**ETA.signals, "penalty": "Penalty"},
-    channels_last=True,
+    tuned=True,
     rank=30,
 )

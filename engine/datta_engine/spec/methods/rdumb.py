@@ -23,6 +23,6 @@ RDUMB = MethodSpec(
     norms=ANY_NORM,
     signals={"loss": "Loss", "kept_share": "Kept share"},
     resets="by itself",
-    channels_last=True,
+    tuned=True,
     rank=160,
 )

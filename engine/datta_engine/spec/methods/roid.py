@@ -25,6 +25,6 @@ ROID = MethodSpec(
     norms=ANY_NORM,
     signals={"loss": "Loss", "kept_share": "Kept share", "top_class_share": "Top class share"},
     augments=True,
-    channels_last=True,
+    tuned=True,
     rank=130,
 )

@@ -28,6 +28,6 @@ SAR = MethodSpec(
     norms=ANY_NORM,
     signals={"loss": "Loss", "kept_share": "Kept share", "running_loss": "Running loss"},
     resets="by itself",
-    channels_last=True,
+    tuned=True,
     rank=40,
 )

@@ -10,5 +10,6 @@ SOURCE = MethodSpec(
     trains=False,
     adapts=False,
     fast=True,
+    tuned=True,
     rank=0,
 )

@@ -13,5 +13,6 @@ TENT = MethodSpec(
     norms=ANY_NORM,
     signals={"em_loss": "Entropy loss"},
     fast=True,
+    tuned=True,
     rank=20,
 )

@@ -1,0 +1,35 @@
+"""Matrix products on a CPU through oneDNN's own operators, which PyTorch has for its compiler.
+
+`F.linear` goes to MKL, which leaves AVX-512 unused on AMD's processors. `F.conv2d` goes to oneDNN, but packs the
+weights again at every call, and for a small batch that takes longer than the product.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_NO_ACTIVATION: tuple[str, list[float], str] = "none", [], ""
+Geometry = tuple[Any, Any, Any, int]
+"""A convolution's padding, stride, dilation and groups."""
+
+
+def takes(x: Tensor) -> bool:
+    mkldnn: Any = torch.backends.mkldnn
+    if not (x.is_cpu and mkldnn.is_available() and mkldnn.enabled):
+        return False
+    return x.dtype == torch.float32 or (x.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, *_NO_ACTIVATION)
+
+
+class PackedConv:
+    """A convolution whose weights are packed once, in the order that suits inputs of this shape."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, geometry: Geometry, shape: torch.Size) -> None:
+        self._parts = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, shape), bias, *geometry
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return torch.ops.mkldnn._convolution_pointwise(x, *self._parts, *_NO_ACTIVATION)

@@ -1,0 +1,94 @@
+"""Tuned forms of the operations that a model calls, for a CPU.
+
+While `TunedOperations` is entered, PyTorch hands it each call. The model is neither traced nor changed, so its hooks,
+its branches and the layers that a method puts into it all work as on `reference`. Nothing is kept between calls, so a
+method may change any weight. A call that has no tuned form, or is too small to gain, runs as it is.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from datta_engine.fast import onednn
+from datta_engine.fast.batch_norm import norm_call
+from datta_engine.fast.cpu import CpuKernels
+from datta_engine.fast.deferral import Deferral, Deferring
+from datta_engine.nn.observers import image_moments
+
+
+class TunedOperations(TorchFunctionMode):
+    def __init__(self, kernels: CpuKernels | None, deferring: Deferring, least_values: int) -> None:
+        """Without `kernels`, BatchNorm stays PyTorch's. So does any call whose input has fewer than `least_values`."""
+        self._deferral, self._least_values = Deferral(deferring), least_values
+        self._forms: dict[object, Callable[..., Any]] = {
+            F.linear: _linear,
+            F.batch_norm: partial(_batch_norm, kernels, self._deferral),
+            image_moments: _Moments.apply,
+        }
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        form, kwargs = self._forms.get(function), kwargs or {}
+        if self._deferral.owed:
+            if (joined := self._deferral.join(function, args, kwargs)) is not None:
+                return joined
+            self._deferral.settle()
+        if form and args and self._suits(args[0]) and (result := form(*args, **kwargs)) is not None:
+            return result
+        return function(*args, **kwargs)
+
+    def __exit__(self, *error: Any) -> None:
+        super().__exit__(*error)  # type: ignore[no-untyped-call]
+        self._deferral.settle()
+
+    def _suits(self, x: Tensor) -> bool:
+        return type(x) is Tensor and x.is_cpu and x.layout == torch.strided and x.numel() >= self._least_values
+
+
+def _batch_norm(kernels: CpuKernels | None, deferral: Deferral, *args: Any, **kwargs: Any) -> Tensor | None:
+    call = norm_call(kernels, *args, **kwargs) if kernels else None
+    return deferral.begin(call) if call else None
+
+
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
+    parts = (weight,) if bias is None else (weight, bias)
+    if torch.is_autocast_enabled("cpu") or not (onednn.takes(x) and all(_is_frozen(part, x) for part in parts)):
+        return None
+    usual = x.ndim > 1 and weight.shape[1:] == x.shape[-1:] and (bias is None or bias.shape == weight.shape[:1])
+    return _FrozenLinear.apply(x, weight, bias) if usual else None
+
+
+def _is_frozen(part: Tensor, x: Tensor) -> bool:
+    plain = type(part) in (Tensor, torch.nn.Parameter) and part.layout == torch.strided and part.is_contiguous()
+    return plain and part.dtype == x.dtype and not part.requires_grad
+
+
+class _FrozenLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(weight)
+        return onednn.linear(x, weight, bias).detach()  # it is a view, which could not be changed in place
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        return _FrozenLinear.apply(grad, ctx.saved_tensors[0].T, None), None, None
+
+
+class _Moments(torch.autograd.Function):
+    """`image_moments`, whose gradient is affine in the values, and so takes one pass."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor) -> tuple[Tensor, Tensor]:
+        mean = values.mean(1)
+        ctx.save_for_backward(centred := values - mean[:, None])
+        return mean, centred.square().mean(1)
+
+    @staticmethod
+    def backward(ctx: Any, by_mean: Tensor, by_var: Tensor) -> Tensor:
+        (centred,) = ctx.saved_tensors
+        share = 1 / centred.shape[1]
+        return torch.addcmul(by_mean[:, None] * share, by_var[:, None] * (2 * share), centred)

@@ -1,0 +1,65 @@
+"""The fast backend for a method that has no fused step: its own code, on a tuned `Network`.
+
+Activations are channels-last, so convolutions skip a change of layout on the way in and on the way out, in both passes.
+On a CPU the network also runs the forms in operations.py.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from datta_engine.core.devices import true_fp32
+from datta_engine.core.errors import describe
+from datta_engine.fast.cpu import CpuKernels
+from datta_engine.fast.deferral import Deferring
+from datta_engine.fast.kernels import Unsupported
+from datta_engine.fast.operations import TunedOperations
+from datta_engine.nn.layers import SPATIAL_NORMS, clone
+from datta_engine.nn.network import Network
+
+_LEAST_VALUES = 2**16
+"""In a call's input. Below it, the Python around a tuned form costs more than the form saves."""
+
+
+@torch.no_grad()
+def tuned(network: Network, example: Tensor, may_defer: bool) -> Network:
+    """Return a tuned copy of the network, proven on a made-up batch like `example`. Raises `Unsupported`.
+
+    Args:
+        may_defer: The method puts no compiled code into the model, so the proof still holds afterwards.
+    """
+    model = clone(network.module)
+    for layer in model.modules():
+        if isinstance(layer, nn.Conv2d):  # a convolution's output takes the layout of its weights
+            layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    has_norms = any(isinstance(layer, SPATIAL_NORMS) for layer in model.modules())
+    kernels = CpuKernels() if has_norms and example.is_cpu else None
+
+    def view(deferring: Deferring, least_values: int) -> Network:
+        operations = partial(TunedOperations, kernels, deferring, least_values)
+        architecture = network.architecture
+        return Network(model, replace(architecture, operations=operations) if example.is_cpu else architecture)
+
+    probe = torch.rand(2, *example.shape[1:], generator=torch.Generator().manual_seed(0)).to(example.device)
+    with true_fp32():
+        expected = network(probe.clone())
+        _verify(view("never", 1), probe, expected)
+        if may_defer and kernels:
+            with suppress(Unsupported):
+                _verify(view("with NaN", 1), probe, expected)
+                return view("always", _LEAST_VALUES)
+    return view("never", _LEAST_VALUES)
+
+
+def _verify(network: Network, probe: Tensor, expected: Tensor) -> None:
+    try:
+        logits = network(probe.clone())
+    except (Unsupported, torch.OutOfMemoryError):
+        raise
+    except Exception as error:  # usually a `view` that assumes the other layout
+        raise Unsupported(f"the model does not run channels-last ({describe(error)[:120]})") from None
+    if not (logits - expected).norm() <= 1e-2 * expected.norm():
+        raise Unsupported("the model's logits change when it runs channels-last")

@@ -1,0 +1,283 @@
+"""The tuned network, on which any method runs its own code, against plain PyTorch."""
+
+import copy
+import pickle
+from functools import partial
+
+import pytest
+import timm
+import torch
+import torch.nn.functional as F
+import torchvision
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from torch import nn
+
+from datta_engine import InputError, Method, Step, adapt
+from datta_engine.core.notes import Notes
+from datta_engine.fast import tuned
+from datta_engine.fast.cpu import CpuKernels
+from datta_engine.fast.layers import dense
+from datta_engine.fast.methods import FAST_METHODS
+from datta_engine.fast.operations import TunedOperations
+from datta_engine.models.resnet20 import resnet20
+from datta_engine.run.backends import Recipe, make_method
+from datta_engine.spec.registry import METHODS
+from datta_engine.spec.settings import MethodSettings
+from helpers import BUSY, images, net_for, randomized
+
+
+@pytest.fixture(autouse=True)
+def at_any_size(monkeypatch):
+    monkeypatch.setattr(tuned, "_LEAST_VALUES", 1)
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """Whether each forward pass of the kernels had a sum and a ReLU."""
+    seen, call = [], CpuKernels.call
+
+    def noting(self, name, *args, relu=False, residual=False):
+        if name == "forward":
+            seen.append((residual, relu))
+        call(self, name, *args, relu=relu, residual=residual)
+
+    monkeypatch.setattr(CpuKernels, "call", noting)
+    return seen
+
+
+def operations():
+    return TunedOperations(CpuKernels(), "with NaN", 1)
+
+
+class Same(torch.autograd.Function):
+    """Gives its input back under another name, as a module's backward hook does."""
+
+    @staticmethod
+    def forward(ctx, x):
+        return x
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad
+
+
+def without_gradient(function, *arguments):
+    with torch.no_grad():
+        return function(*arguments)
+
+
+def by_batch(a, b, weight, bias):
+    return F.batch_norm(a, None, None, weight, bias, training=True, eps=0.1)
+
+
+def by_stored(a, b, weight, bias):
+    return F.batch_norm(a, bias.detach() / 2, weight.detach().square(), weight, bias, eps=0.1)
+
+
+STEPS = {
+    "batch": by_batch,
+    "stored": by_stored,
+    "no weights": lambda a, *_: F.batch_norm(a, None, None, training=True, eps=0.1),
+    "batch, no gradient": partial(without_gradient, by_batch),
+    "relu": lambda a, *_: F.relu(a),
+    "relu_": lambda a, *_: F.relu(a, inplace=True),
+    "method relu_": lambda a, *_: a.relu_(),
+    "relu, no gradient": lambda a, *_: without_gradient(torch.relu, a),
+    "a + b": lambda a, b, *_: a + b,
+    "b + a": lambda a, b, *_: b + a,
+    "a += b": lambda a, b, *_: a.__iadd__(b),
+    "b += a": lambda a, b, *_: b.__iadd__(a),
+    "a + 2b": lambda a, b, *_: torch.add(a, b, alpha=2),
+    "a + 1": lambda a, *_: a + 1,
+    "b *= 2": lambda a, b, *_: (b.mul_(2), a)[1],
+    "alias": lambda a, *_: Same.apply(a),
+}
+NAMES = st.sampled_from(["batch", "stored"] * 3 + [*STEPS])
+
+
+def run_program(program, x, skip, weight, bias):
+    """Each step works on the last result and an earlier one. Results that are not kept are freed."""
+    kept, last = [skip * 1], x * 1
+    for name, other, keep in program:
+        last = STEPS[name](last, kept[other % len(kept)], weight, bias)
+        kept += [last] * keep
+    return [*kept, last]
+
+
+@settings(max_examples=400)
+@given(st.lists(st.tuples(NAMES, st.integers(0, 3), st.booleans()), max_size=6))
+@example([("batch", 0, False), ("a += b", 0, False), ("relu_", 0, False)])
+@example([("batch", 0, True), ("b + a", 0, True), ("relu", 0, False)])
+@example([("batch", 0, False), ("a + b", 0, False), ("b *= 2", 0, False), ("relu", 0, False)])
+@example([("batch", 0, True), ("a + b", 1, False)])
+@example([("batch", 0, False), ("b += a", 0, False)])
+@example([("batch", 0, True), ("alias", 0, False), ("relu", 0, False)])
+@example([("batch", 0, False), ("alias", 0, False), ("relu", 0, False)])
+@example([("batch, no gradient", 0, False), ("relu", 0, False)])
+def test_any_program_gives_pytorchs_values_and_gradients(program):
+    torch.manual_seed(0)
+    leaves = [*(dense(t, torch.float32) for t in torch.randn(2, 3, 5, 9, 7) + 0.5), *torch.randn(2, 5)]
+    plain = [leaf.double().requires_grad_() for leaf in leaves]
+    leaves = [leaf.clone().requires_grad_() for leaf in leaves]
+    grads = torch.randn(8, 3, 5, 9, 7)
+
+    def gradients(outputs, inputs):
+        loss = sum((output * grad).sum() for output, grad in zip(outputs, grads, strict=False))
+        return torch.autograd.grad(loss, inputs, materialize_grads=True)
+
+    try:
+        expected = run_program(program, *plain)
+        expected += gradients(expected, plain)
+    except RuntimeError:  # it overwrites what PyTorch's backward pass needs
+        return
+    with operations():
+        got = run_program(program, *leaves)
+    got += gradients(got, leaves)
+    torch.testing.assert_close(got, expected, check_dtype=False, atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_layer_in_training_mode_keeps_pytorchs_running_statistics(dtype, passes):
+    torch.manual_seed(0)
+    ours, x = nn.BatchNorm2d(300), dense(torch.randn(3, 300, 2, 2) + 5, dtype)
+    theirs = copy.deepcopy(ours)
+    with operations():
+        got = ours(x)
+    torch.testing.assert_close(got, theirs(x.float()).to(dtype))
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+    assert passes == [(False, False)]
+
+
+@pytest.mark.parametrize("trained", [False, True])
+def test_a_linear_layer_gives_pytorchs_gradients(trained):
+    torch.manual_seed(0)
+    layer, x = nn.Linear(7, 5).requires_grad_(trained), torch.randn(4, 3, 7, requires_grad=True)
+    with operations():
+        got = layer(x.transpose(0, 1)).relu_()
+    expected, inputs = layer(x.transpose(0, 1)).relu_(), [x, *layer.parameters()][: 3 if trained else 1]
+    torch.testing.assert_close(got, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), inputs) for y in (got, expected)))
+
+
+def test_a_second_derivative_is_refused():
+    x = dense(torch.randn(2, 3, 4, 4), torch.float32).requires_grad_()
+    with operations():
+        y = nn.BatchNorm2d(3)(x)
+    with pytest.raises(InputError, match="Use --backend reference"):
+        torch.autograd.grad(y.sum(), x, create_graph=True)
+
+
+def test_each_sum_and_relu_of_a_resnet_joins_a_norm_in_one_pass(passes):
+    adapter = adapt(randomized(resnet20()), "eta", backend="fast")
+    adapter(images(4, 32))
+    passes.clear()
+    adapter(images(4, 32))
+    assert passes == [(False, True)] + [(False, True), (True, True)] * 9
+
+
+@pytest.mark.parametrize(
+    ("method", "build"),
+    [
+        ("sar", lambda: torchvision.models.resnet18(num_classes=10)),
+        ("roid", lambda: timm.models.ResNet(timm.models.resnet.Bottleneck, (1, 1, 1, 1), num_classes=10)),
+        ("eta", lambda: timm.create_model("mobilenetv3_small_050", num_classes=10)),
+        ("eta", lambda: torchvision.models.DenseNet(4, (2, 2), 8, num_classes=10)),
+        ("datta", lambda: timm.models.VisionTransformer(64, 8, num_classes=10, embed_dim=8, depth=2, num_heads=2)),
+        ("tent", lambda: timm.models.ConvNeXt(num_classes=10, depths=(1, 1, 1, 1), dims=(8, 8, 8, 8))),
+    ],
+    ids=["resnet-18", "timm-resnet", "timm-mobilenet", "densenet", "vit", "convnext"],
+)
+def test_its_gradient_is_the_references_on_real_architectures(method, build):
+    torch.manual_seed(0)
+    model, gradients = randomized(build()), []
+    flags = {"entropy_margin": 1} if method in ("sar", "eta") else {}
+    for backend in "reference", "fast":
+        adapter = adapt(model, method, source_data=images(4, 64, seed=9), backend=backend, **flags)
+        adapter(images(6, 64))
+        trained = adapter._pipeline.method.trainer.parameters
+        gradients.append(torch.cat([parameter.grad for parameter in trained if parameter.grad is not None]))
+    assert (gradients[1] - gradients[0]).norm() < 0.02 * gradients[0].norm()
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize("method", [name for name in METHODS if name not in FAST_METHODS])
+def test_every_method_gives_the_references_logits(device, method):
+    source = [(images(20, seed=9).to(device), torch.arange(20) % 10)]
+    plain, fast = (
+        adapt(net_for(method)().to(device), method, source_data=source, backend=backend, **BUSY | {"lr": 1e-4})
+        for backend in ("reference", "fast")
+    )
+    for seed in range(3):
+        batch = images(8, seed=seed).to(device)
+        torch.testing.assert_close(fast(batch), plain(batch), atol=2e-3, rtol=2e-3)
+
+
+def net_with(after):
+    torch.manual_seed(0)
+    pooled = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 10)
+    return randomized(nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), after, *pooled))
+
+
+def test_an_adapter_can_be_copied_and_pickled():
+    adapter = adapt(net_with(nn.ReLU()), "sar", backend="fast")
+    adapter(images())
+    twins = copy.deepcopy(adapter), pickle.loads(pickle.dumps(adapter))
+    expected = adapter(images(seed=1))
+    assert all(twin(images(seed=1)).equal(expected) for twin in twins)
+
+
+@pytest.fixture(scope="module")
+def compiled():
+    """TorchScript reads a tensor without a call that Python can see."""
+    return torch.jit.CompilationUnit("def squash(x):\n    return torch.tanh(x)\n").squash
+
+
+def test_compiled_code_in_a_model_reads_written_outputs(compiled):
+    model = net_with(nn.Identity())
+    model[2].register_forward_hook(lambda _, x, y: compiled(y))
+    plain, fast = (adapt(model, "sar", backend=backend)(images(seed=5)) for backend in ("reference", "fast"))
+    torch.testing.assert_close(fast, plain)
+
+
+def test_compiled_code_that_a_plug_in_adds_reads_written_outputs(compiled, passes):
+    class Squashing(Method):
+        def adapt(self, images):
+            with self.model[1].register_forward_hook(lambda _, x, y: compiled(y)):
+                return Step.of(self.forward(images))
+
+    model = net_with(nn.Identity())
+    plain, fast = (adapt(model, Squashing, backend=backend)(images(seed=5)) for backend in ("reference", "fast"))
+    torch.testing.assert_close(fast, plain)
+    assert passes
+
+
+class Flat(nn.Module):
+    def forward(self, x):
+        return x.view(-1).view(x.shape)
+
+
+def test_a_model_that_needs_the_other_layout_is_refused():
+    with pytest.raises(InputError, match="does not run channels-last"):
+        adapt(net_with(Flat()), "sar", backend="fast")(images())
+
+
+def vit():
+    return timm.models.VisionTransformer(32, 4, embed_dim=96, depth=2)
+
+
+@pytest.mark.parametrize(
+    ("method", "build", "batch_size", "count", "backend"),
+    [
+        ("sar", resnet20, 64, 20_000, "fast"),
+        ("sar", resnet20, 64, 2_000, "reference"),
+        ("sar", resnet20, 4, 20_000, "reference"),
+        ("cotta", resnet20, 64, 20_000, "reference"),
+        ("tent", vit, 64, 100_000, "fast"),
+        ("tent", vit, 4, 100_000, "reference"),
+    ],
+)
+def test_auto_takes_it_for_a_long_run_of_large_batches(method, build, batch_size, count, backend):
+    recipe = Recipe.of(MethodSettings(method=method, batch_size=batch_size), build().eval())
+    recipe.network.survey(batch := images(2, 32))
+    assert make_method(recipe, batch, count, Notes()).settings.backend == backend
