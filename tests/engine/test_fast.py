@@ -319,6 +319,17 @@ def test_bench_takes_any_method_and_model_and_reports_latency_for_single_images(
     assert all(0 < each["median"] <= each["p99"] for each in result["latency_ms"].values())
 
 
+@pytest.mark.parametrize("method", ["eata", "deyo"])
+def test_bench_times_steps_that_learn_although_its_images_are_noise(method, monkeypatch):
+    def in_turns(work, *_):
+        assert [work[backend]().signals["kept_share"] for backend in ("reference", "fast")] == [1, 1]
+        return dict.fromkeys(work, 1)
+
+    monkeypatch.setitem(subjects.MODELS, "resnet-20", (tiny_net, 32))
+    monkeypatch.setattr(steps, "in_turns", in_turns)
+    assert cli("bench", "--method", method, "--model", "resnet-20", "--batch-size", 8).exit_code == 0
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize(
     "shape",
