@@ -5,6 +5,7 @@ import pytest
 import torch
 from PIL import Image
 
+from datta_engine.core.devices import has_bf16
 from datta_engine.core.progress import no_progress
 from datta_engine.data.corruptions import corrupt
 from datta_engine.models.loading import load_model
@@ -47,9 +48,11 @@ def test_fp32_matches_the_authors(reference, method, device, backend):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("method", ["eta", "sar", "lame"])
-def test_the_baselines_match_the_authors(reference, method, device):
-    steps, golden = play(reference, method, device=device, precision="fp32")
+@pytest.mark.parametrize(
+    ("method", "backend"), [("eta", "reference"), ("sar", "reference"), ("lame", "reference"), ("eta", "fast")]
+)
+def test_the_baselines_match_the_authors(reference, method, backend, device):
+    steps, golden = play(reference, method, device=device, backend=backend, precision="fp32")
     logits = torch.cat([step.logits for step in steps]).cpu()
     outputs = (logits.exp() if method == "lame" else logits).numpy()  # LAME's golden outputs are probabilities
     gaps = np.abs(outputs - golden[method])
@@ -62,10 +65,19 @@ def test_the_baselines_match_the_authors(reference, method, device):
     assert not any(step.reset for step in steps)
 
 
-@pytest.mark.cuda
-@pytest.mark.parametrize(("backend", "precision"), [("reference", "bf16"), ("reference", "fp16"), ("fast", "bf16")])
-def test_half_precision_stays_close(reference, precision, backend):
-    steps, golden = play(reference, "datta", device="cuda", backend=backend, precision=precision)
+@pytest.mark.parametrize(
+    ("device", "backend", "precision"),
+    [
+        pytest.param("cuda", "reference", "bf16", marks=pytest.mark.cuda),
+        pytest.param("cuda", "reference", "fp16", marks=pytest.mark.cuda),
+        pytest.param("cuda", "fast", "bf16", marks=pytest.mark.cuda),
+        ("cpu", "fast", "bf16"),
+    ],
+)
+def test_half_precision_stays_close(reference, device, precision, backend):
+    if device == "cpu" and not has_bf16(torch.device("cpu")):
+        pytest.skip("needs a CPU with bf16 instructions")
+    steps, golden = play(reference, "datta", device=device, backend=backend, precision=precision)
     np.testing.assert_allclose([step.signals["da_loss"] for step in steps], golden["datta_da_loss"], rtol=1e-2)
     assert np.mean(np.concatenate([step.predictions for step in steps]) == golden["datta"].argmax(1)) > 0.97
     assert [index for index, step in enumerate(steps) if step.reset] == [21, 41]
@@ -98,5 +110,6 @@ def test_source_on_imagenet_c_mini_gets_the_known_counts(unpacked):
         model="timm:resnet50.a1_in1k",
         method="source",
         batch_size=8,
+        precision="fp32",
     )
     assert [domain.wrong for domain in session.tally.domains] == [36, 75, 137]

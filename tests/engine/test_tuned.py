@@ -12,8 +12,9 @@ import torchvision
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
-from datta_engine import InputError, Method, Step, adapt
+from datta_engine import InputError, Method, MethodSpec, Step, adapt
 from datta_engine.core.notes import Notes
 from datta_engine.fast import tuned
 from datta_engine.fast.cpu import CpuKernels
@@ -92,6 +93,8 @@ STEPS = {
     "a + 1": lambda a, *_: a + 1,
     "b *= 2": lambda a, b, *_: (b.mul_(2), a)[1],
     "alias": lambda a, *_: Same.apply(a),
+    "checkpointed batch": partial(checkpoint, by_batch, use_reentrant=False),
+    "checkpointed relu": lambda a, *_: checkpoint(F.relu, a, use_reentrant=False),
 }
 NAMES = st.sampled_from(["batch", "stored"] * 3 + [*STEPS])
 
@@ -115,6 +118,8 @@ def run_program(program, x, skip, weight, bias):
 @example([("batch", 0, True), ("alias", 0, False), ("relu", 0, False)])
 @example([("batch", 0, False), ("alias", 0, False), ("relu", 0, False)])
 @example([("batch, no gradient", 0, False), ("relu", 0, False)])
+@example([("checkpointed batch", 0, False), ("relu", 0, False)])
+@example([("batch", 0, False), ("checkpointed relu", 0, False)])
 def test_any_program_gives_pytorchs_values_and_gradients(program):
     torch.manual_seed(0)
     leaves = [*(dense(t, torch.float32) for t in torch.randn(2, 3, 5, 9, 7) + 0.5), *torch.randn(2, 5)]
@@ -158,6 +163,35 @@ def test_a_linear_layer_gives_pytorchs_gradients(trained):
     expected, inputs = layer(x.transpose(0, 1)).relu_(), [x, *layer.parameters()][: 3 if trained else 1]
     torch.testing.assert_close(got, expected)
     torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), inputs) for y in (got, expected)))
+
+
+@pytest.mark.parametrize(
+    "gradient",
+    [
+        lambda block, x: torch.autograd.grad(checkpoint(block, x, use_reentrant=False).sum(), x)[0],
+        lambda block, x: torch.func.grad(lambda x: block(x).sum())(x),
+    ],
+    ids=["checkpoint", "torch.func"],
+)
+def test_a_block_that_pytorch_runs_in_its_own_way_keeps_its_gradient(gradient):
+    torch.manual_seed(0)
+    block = nn.Sequential(nn.Linear(8, 8), nn.GELU(), nn.Linear(8, 8)).requires_grad_(False)
+    x = torch.randn(4, 8, requires_grad=True)
+    with operations():
+        got = gradient(block, x)
+    torch.testing.assert_close(got, gradient(block, x))
+
+
+def test_a_layer_in_training_mode_may_take_both_forms_before_one_backward_pass():
+    torch.manual_seed(0)
+    layer, x = nn.BatchNorm2d(3), dense(torch.randn(6, 3, 4, 4), torch.float32)
+
+    def loss():
+        return layer(x[:2]).exp().sum() + layer(x).exp().sum()
+
+    with TunedOperations(CpuKernels(), "never", x.numel()):
+        got = loss()
+    torch.testing.assert_close(*(torch.autograd.grad(each, layer.weight) for each in (got, loss())))
 
 
 def test_a_second_derivative_is_refused():
@@ -252,6 +286,38 @@ def test_compiled_code_that_a_plug_in_adds_reads_written_outputs(compiled, passe
     assert passes
 
 
+class Pruning(Method):
+    def adapt(self, images):
+        self.model[0].weight.data.flatten()[::2] = 0
+        return Step.of(self.forward(images))
+
+
+class GradCam(Method):
+    spec = MethodSpec(tuned=True)
+
+    def adapt(self, images):
+        seen = []
+        with self.model[1].register_forward_hook(lambda _, x, y: seen.append(y)):
+            logits = self.forward(images.clone().requires_grad_())
+        return Step.of(logits + 100 * torch.autograd.grad(logits.sum(), seen)[0].abs().mean())
+
+
+@pytest.mark.parametrize("method", [Pruning, GradCam])
+def test_a_plug_in_may_reach_into_its_model(method, passes):
+    plain, fast = (adapt(net_with(nn.ReLU()), method, backend=backend)(images()) for backend in ("reference", "fast"))
+    torch.testing.assert_close(fast, plain)
+    assert passes
+
+
+class ByKeyword(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm = nn.BatchNorm2d(4)
+
+    def forward(self, x):
+        return self.norm(input=x)
+
+
 class Flat(nn.Module):
     def forward(self, x):
         return x.view(-1).view(x.shape)
@@ -273,6 +339,7 @@ def vit():
         ("sar", resnet20, 64, 2_000, "reference"),
         ("sar", resnet20, 4, 20_000, "reference"),
         ("cotta", resnet20, 64, 20_000, "reference"),
+        ("source", lambda: net_with(ByKeyword()), 64, 100, "reference"),
         ("tent", vit, 64, 100_000, "fast"),
         ("tent", vit, 4, 100_000, "reference"),
     ],

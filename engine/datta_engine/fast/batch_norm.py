@@ -72,9 +72,9 @@ def norm_call(
         return None
     vectors, fixed = _floats(5, channels), (None, None) if training else stored
     kernels.call("prepare", eps, x, *fixed, weight, bias, vectors, _floats(2, images, channels))
-    if training and stored:
-        stored[0].lerp_(vectors[2], momentum)
-        stored[1].lerp_(vectors[4] * (count / (count - 1)), momentum)
+    if training and stored:  # through `data`, since PyTorch's form may have saved them for its backward pass
+        stored[0].data.lerp_(vectors[2], momentum)
+        stored[1].data.lerp_(vectors[4] * (count / (count - 1)), momentum)
     return NormCall(kernels, x, weight, bias, vectors, training)
 
 

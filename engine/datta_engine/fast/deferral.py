@@ -2,7 +2,10 @@
 
 In `relu(norm(x) + skip)`, the norm's output is allocated but not yet written. If the very next call is a sum or a ReLU
 of it, that call joins the norm, and one pass does all three. Before any other call, an output that the model still
-holds is written, so no PyTorch function can tell. Compiled code such as TorchScript could, and tuned.py checks for it.
+holds is written, so every PyTorch function reads the right values.
+
+Two things could tell. Compiled code such as TorchScript reads without a call, and tuned.py checks the model for that.
+And the gradient goes round the norm's own output, so a method must not ask for the gradient by it, as Grad-CAM does.
 """
 
 import weakref

@@ -26,6 +26,7 @@ class TunedOperations(TorchFunctionMode):
         """Without `kernels`, BatchNorm stays PyTorch's. So does any call whose input has fewer than `least_values`."""
         self._deferral, self._least_values = Deferral(deferring), least_values
         self._forms: dict[object, Callable[..., Any]] = {
+            F.conv2d: _conv2d,
             F.linear: _linear,
             F.batch_norm: partial(_batch_norm, kernels, self._deferral),
             image_moments: _Moments.apply,
@@ -34,7 +35,7 @@ class TunedOperations(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         form, kwargs = self._forms.get(function), kwargs or {}
         if self._deferral.owed:
-            if (joined := self._deferral.join(function, args, kwargs)) is not None:
+            if not _must_stay_plain() and (joined := self._deferral.join(function, args, kwargs)) is not None:
                 return joined
             self._deferral.settle()
         if form and args and self._suits(args[0]) and (result := form(*args, **kwargs)) is not None:
@@ -46,7 +47,22 @@ class TunedOperations(TorchFunctionMode):
         self._deferral.settle()
 
     def _suits(self, x: Tensor) -> bool:
-        return type(x) is Tensor and x.is_cpu and x.layout == torch.strided and x.numel() >= self._least_values
+        usual = type(x) is Tensor and x.is_cpu and x.layout == torch.strided
+        return usual and x.numel() >= self._least_values and not _must_stay_plain()
+
+
+def _must_stay_plain() -> bool:
+    """Return whether the call is part of a checkpointed function, or of a `torch.func` transform.
+
+    The backward pass runs a checkpointed function again, outside this mode, and expects it to save the same tensors.
+    """
+    internals: Any = torch._C
+    checkpointed = internals._autograd._top_saved_tensors_default_hooks(True) is not None
+    return checkpointed or internals._are_functorch_transforms_active()
+
+
+def _conv2d(x: Tensor, *args: Any, **kwargs: Any) -> Tensor | None:
+    return F.conv2d(x.contiguous(memory_format=torch.channels_last), *args, **kwargs) if x.ndim == 4 else None
 
 
 def _batch_norm(kernels: CpuKernels | None, deferral: Deferral, *args: Any, **kwargs: Any) -> Tensor | None:

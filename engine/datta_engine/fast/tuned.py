@@ -25,15 +25,16 @@ _LEAST_VALUES = 2**16
 
 
 @torch.no_grad()
-def tuned(network: Network, example: Tensor, may_defer: bool) -> Network:
+def tuned(network: Network, example: Tensor, built_in: bool) -> Network:
     """Return a tuned copy of the network, proven on a made-up batch like `example`. Raises `Unsupported`.
 
     Args:
-        may_defer: The method puts no compiled code into the model, so the proof still holds afterwards.
+        built_in: The method is known to suit deferral.py, and not to mind the layout of the weights. A plug-in might
+            write to `weight.flatten()`, which is a copy once the weights are channels-last.
     """
     model = clone(network.module)
     for layer in model.modules():
-        if isinstance(layer, nn.Conv2d):  # a convolution's output takes the layout of its weights
+        if built_in and isinstance(layer, nn.Conv2d):
             layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     has_norms = any(isinstance(layer, SPATIAL_NORMS) for layer in model.modules())
     kernels = CpuKernels() if has_norms and example.is_cpu else None
@@ -47,7 +48,7 @@ def tuned(network: Network, example: Tensor, may_defer: bool) -> Network:
     with true_fp32():
         expected = network(probe.clone())
         _verify(view("never", 1), probe, expected)
-        if may_defer and kernels:
+        if built_in and kernels:
             with suppress(Unsupported):
                 _verify(view("with NaN", 1), probe, expected)
                 return view("always", _LEAST_VALUES)

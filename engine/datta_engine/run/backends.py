@@ -1,7 +1,8 @@
 """Decides `--backend auto` and `--precision auto`, and builds the method on the chosen backend."""
 
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -114,7 +115,7 @@ def _is_long(recipe: Recipe, example: Tensor, images: int) -> bool:
 
 def _make_fast(recipe: Recipe, example: Tensor, images: int, notes: Notes) -> Method:
     if not _is_fused(recipe):
-        network = tuned(recipe.network, example, may_defer=bool(recipe.spec.code) or recipe.spec.tuned)
+        network = tuned(recipe.network, example, built_in=bool(recipe.spec.code))
         recipe = replace(recipe, context=replace(recipe.context, architecture=network.architecture))
         return _own_code(recipe, network.module, _decided(recipe.settings, "fast", "fp32"))
     recipe.context.progress("Compiling the fast backend's kernels, which are cached for later runs", 0, None)
@@ -148,8 +149,12 @@ def _activations(model: nn.Module, example: Tensor, kinds: tuple[type[nn.Module]
     """Return how many values one image sends through each layer of these kinds."""
     sizes: list[int] = []
     layers = (layer for layer in model.modules() if isinstance(layer, kinds))
-    hooks = [layer.register_forward_pre_hook(lambda _, x: sizes.append(x[0].numel())) for layer in layers]
-    model(few := example[:2].clone())
-    for hook in hooks:
-        hook.remove()
+
+    def note(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        sizes.append((*args, *kwargs.values())[0].numel())
+
+    with ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_pre_hook(note, with_kwargs=True))
+        model(few := example[:2].clone())
     return [size // len(few) for size in sizes]
