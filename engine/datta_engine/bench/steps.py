@@ -4,6 +4,7 @@ import gc
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from random import Random
 from statistics import median, quantiles
 from time import perf_counter
 from typing import TypeVar
@@ -104,7 +105,8 @@ def in_turns(
     rounds, count = [], max(round(seconds * len(work) / round_seconds), _LEAST_ROUNDS)
     for done in range(count):
         progress(done, count)
-        rounds.append({name: _seconds(step, repeats[name], device) for name, step in work.items()})
+        order = Random(done).sample([*work], len(work))  # so that none always follows the same other one
+        rounds.append({name: _seconds(work[name], repeats[name], device) for name in order})
     return {name: median(times[name] for times in rounds) for name in work}
 
 
