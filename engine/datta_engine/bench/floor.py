@@ -4,9 +4,11 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from datta_engine.core.devices import true_fp32
+from datta_engine.fast import onednn
 from datta_engine.fast.graphs import Graphs
 from datta_engine.fast.layers import FrozenConv, dense
 from datta_engine.nn.layers import clone
@@ -26,8 +28,9 @@ def floor(model: nn.Module, images: Tensor, dtype: torch.dtype, backward: bool) 
                 backwards.append(partial(conv.back_to, x.shape, dense(output, dtype)))
         elif isinstance(layer, nn.Linear):
             weight = layer.weight.detach().to(dtype)
-            forwards.append(partial(torch.matmul, inputs[0].to(dtype), weight.T))
-            backwards.append(partial(torch.matmul, output.to(dtype), weight))
+            linear = onednn.linear if onednn.takes(weight) else F.linear
+            forwards.append(partial(linear, inputs[0].to(dtype), weight))
+            backwards.append(partial(linear, output.to(dtype), weight.T))
 
     observed = clone(model)
     for layer in observed.modules():
