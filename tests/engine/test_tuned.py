@@ -182,6 +182,40 @@ def test_a_block_that_pytorch_runs_in_its_own_way_keeps_its_gradient(gradient):
     torch.testing.assert_close(got, gradient(block, x))
 
 
+@pytest.mark.parametrize(
+    ("args", "kwargs"),
+    [
+        ((), {}),
+        ((None, 0.0, False), {"scale": 0.1}),
+        ((None, 0.0, True), {}),
+        ((), {"is_causal": True, "scale": 0.1}),
+        ((torch.eye(5, 7) == 0,), {}),
+        ((), {"attn_mask": torch.eye(5, 7).bfloat16()}),
+    ],
+    ids=["plain", "scaled", "causal", "causal, scaled", "mask", "bias"],
+)
+def test_attention_in_bf16_gives_pytorchs_gradients_without_its_slow_backward_pass(args, kwargs):
+    torch.manual_seed(0)
+    parts = [torch.randn(2, 3, tokens, 8).bfloat16().requires_grad_() for tokens in (5, 7, 7)]
+
+    def attend():
+        with torch.autocast("cpu"):
+            output = F.scaled_dot_product_attention(*parts, *args, **kwargs)
+        return output, *torch.autograd.grad(output.sin().sum(), parts)
+
+    def attend_noting_slow_passes():
+        with torch.autograd.profiler.profile(record_shapes=True) as profile:
+            results = attend()
+        events = (event for event in profile.kineto_results.events() if event.name().endswith("cpu_backward"))
+        return results, sum("c10::BFloat16" in event.dtypes() for event in events)
+
+    expected, slow = attend_noting_slow_passes()
+    with operations():
+        got, still_slow = attend_noting_slow_passes()
+    torch.testing.assert_close(got, expected, atol=0.03, rtol=0.02)
+    assert (slow, still_slow) == (1, 0)
+
+
 def test_a_layer_in_training_mode_may_take_both_forms_before_one_backward_pass():
     torch.manual_seed(0)
     layer, x = nn.BatchNorm2d(3), dense(torch.randn(6, 3, 4, 4), torch.float32)

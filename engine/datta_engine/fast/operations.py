@@ -20,6 +20,9 @@ from datta_engine.fast.cpu import CpuKernels
 from datta_engine.fast.deferral import Deferral, Deferring
 from datta_engine.nn.observers import image_moments
 
+_MOST_KEYS = 1024
+"""For attention as two matrix products, which keeps a weight for each pair of tokens."""
+
 
 class TunedOperations(TorchFunctionMode):
     def __init__(self, kernels: CpuKernels | None, deferring: Deferring, least_values: int) -> None:
@@ -29,6 +32,7 @@ class TunedOperations(TorchFunctionMode):
             F.conv2d: _conv2d,
             F.linear: _linear,
             F.batch_norm: partial(_batch_norm, kernels, self._deferral),
+            F.scaled_dot_product_attention: _attention,
             image_moments: _Moments.apply,
         }
 
@@ -68,6 +72,24 @@ def _conv2d(x: Tensor, *args: Any, **kwargs: Any) -> Tensor | None:
 def _batch_norm(kernels: CpuKernels | None, deferral: Deferral, *args: Any, **kwargs: Any) -> Tensor | None:
     call = norm_call(kernels, *args, **kwargs) if kernels else None
     return deferral.begin(call) if call else None
+
+
+def _attention(
+    query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, *args: Any, **kwargs: Any
+) -> Tensor | None:
+    """Avoid PyTorch's backward pass in bf16, which takes up to twenty times as long as the one in float32."""
+    parts = query, key, value
+    trained = torch.is_grad_enabled() and any(part.requires_grad for part in parts)
+    if not (trained and torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16):
+        return None
+    scale = kwargs.pop("scale", None)
+    if attn_mask is None and not any((*args, *kwargs.values())) and key.shape[-2] <= _MOST_KEYS:
+        return ((query * (query.shape[-1] ** -0.5 if scale is None else scale)) @ key.mT).softmax(-1) @ value
+    if attn_mask is not None and attn_mask.is_floating_point():
+        attn_mask = attn_mask.float()
+    with torch.autocast("cpu", enabled=False):
+        wide = query.float(), key.float(), value.float(), attn_mask
+        return F.scaled_dot_product_attention(*wide, *args, scale=scale, **kwargs).bfloat16()
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
