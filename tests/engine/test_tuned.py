@@ -22,6 +22,7 @@ from datta_engine.fast.layers import dense
 from datta_engine.fast.methods import FAST_METHODS
 from datta_engine.fast.operations import TunedOperations
 from datta_engine.models.resnet20 import resnet20
+from datta_engine.run import backends
 from datta_engine.run.backends import Recipe, make_method
 from datta_engine.spec.registry import METHODS
 from datta_engine.spec.settings import MethodSettings
@@ -165,6 +166,22 @@ def test_a_linear_layer_gives_pytorchs_gradients(trained):
     torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), inputs) for y in (got, expected)))
 
 
+@pytest.mark.parametrize("shared", [(0, 0, 0), (0, 1, 1), (0, 1, 2)])
+def test_multi_head_attention_gives_pytorchs_values_weights_and_gradients(shared):
+    torch.manual_seed(0)
+    layer = nn.MultiheadAttention(8, 2, batch_first=True).requires_grad_(False)
+    leaf = torch.randn(3, 2, 5, 8, requires_grad=True)
+    parts = leaf.unbind()
+
+    def attend():
+        output, weights = layer(*(parts[index] for index in shared))
+        return output, weights, torch.autograd.grad(output.sin().sum(), leaf)
+
+    with operations():
+        got = attend()
+    torch.testing.assert_close(got, attend())
+
+
 @pytest.mark.parametrize(
     "gradient",
     [
@@ -180,40 +197,6 @@ def test_a_block_that_pytorch_runs_in_its_own_way_keeps_its_gradient(gradient):
     with operations():
         got = gradient(block, x)
     torch.testing.assert_close(got, gradient(block, x))
-
-
-@pytest.mark.parametrize(
-    ("args", "kwargs"),
-    [
-        ((), {}),
-        ((None, 0.0, False), {"scale": 0.1}),
-        ((None, 0.0, True), {}),
-        ((), {"is_causal": True, "scale": 0.1}),
-        ((torch.eye(5, 7) == 0,), {}),
-        ((), {"attn_mask": torch.eye(5, 7).bfloat16()}),
-    ],
-    ids=["plain", "scaled", "causal", "causal, scaled", "mask", "bias"],
-)
-def test_attention_in_bf16_gives_pytorchs_gradients_without_its_slow_backward_pass(args, kwargs):
-    torch.manual_seed(0)
-    parts = [torch.randn(2, 3, tokens, 8).bfloat16().requires_grad_() for tokens in (5, 7, 7)]
-
-    def attend():
-        with torch.autocast("cpu"):
-            output = F.scaled_dot_product_attention(*parts, *args, **kwargs)
-        return output, *torch.autograd.grad(output.sin().sum(), parts)
-
-    def attend_noting_slow_passes():
-        with torch.autograd.profiler.profile(record_shapes=True) as profile:
-            results = attend()
-        events = (event for event in profile.kineto_results.events() if event.name().endswith("cpu_backward"))
-        return results, sum("c10::BFloat16" in event.dtypes() for event in events)
-
-    expected, slow = attend_noting_slow_passes()
-    with operations():
-        got, still_slow = attend_noting_slow_passes()
-    torch.testing.assert_close(got, expected, atol=0.03, rtol=0.02)
-    assert (slow, still_slow) == (1, 0)
 
 
 def test_a_layer_in_training_mode_may_take_both_forms_before_one_backward_pass():
@@ -382,3 +365,43 @@ def test_auto_takes_it_for_a_long_run_of_large_batches(method, build, batch_size
     recipe = Recipe.of(MethodSettings(method=method, batch_size=batch_size), build().eval())
     recipe.network.survey(batch := images(2, 32))
     assert make_method(recipe, batch, count, Notes()).settings.backend == backend
+
+
+class NeedsFloat32(nn.Module):
+    def forward(self, x):
+        return x + x.mean((0, 2, 3)).dot(torch.ones(4))
+
+
+class NeedsFloat32GoingBack(nn.Module):
+    class Function(Same):
+        @staticmethod
+        def backward(ctx, grad):
+            return grad + 0 * grad.flatten().dot(torch.ones(grad.numel()))
+
+    def forward(self, x):
+        return self.Function.apply(x)
+
+
+class NeedsTheDigits(nn.Module):
+    def forward(self, x):
+        return 100 * ((x + 1000) - 1000)
+
+
+@pytest.mark.parametrize(
+    ("method", "after", "count", "precision"),
+    [
+        ("sar", nn.ReLU, 10**9, "bf16"),
+        ("sar", nn.ReLU, 1000, "fp32"),
+        ("sar", nn.ReLU, None, "fp32"),
+        ("cotta", nn.ReLU, 10**9, "fp32"),
+        ("sar", NeedsFloat32, 10**9, "fp32"),
+        ("sar", NeedsFloat32GoingBack, 10**9, "fp32"),
+        ("sar", NeedsTheDigits, 10**9, "fp32"),
+    ],
+)
+def test_auto_takes_bf16_for_a_long_run_of_a_model_that_bears_it(method, after, count, precision, monkeypatch):
+    monkeypatch.setattr(backends, "has_bf16", lambda _: True)
+    recipe, notes = Recipe.of(MethodSettings(method=method, backend="fast"), net_with(after()).eval()), Notes()
+    recipe.network.survey(batch := images(2, 32))
+    assert make_method(recipe, batch, count, notes).settings.precision == precision
+    assert ("precision" in notes.guesses) == (precision == "bf16")

@@ -20,7 +20,7 @@ from datta_engine.nn.targets import Targets, derive_targets
 from datta_engine.spec.declaration import MethodSpec
 from datta_engine.spec.settings import MethodSettings
 
-_TOLERANCE = {"fp32": 1e-2, "bf16": 0.3}
+TOLERANCE = {"fp32": 1e-2, "bf16": 0.3}
 """Of the logits, relative. It has to tell a wrong rewrite from rounding, not to measure the rounding."""
 
 
@@ -76,7 +76,7 @@ def build_fast(
 
 def _check_kinds(network: Network, spec: MethodSpec, settings: MethodSettings, example: Tensor) -> None:
     model = network.module
-    if settings.precision not in _TOLERANCE:
+    if settings.precision not in TOLERANCE:
         raise Unsupported(f"it has no {settings.precision} form")
     if example.ndim != 4 or not any(isinstance(layer, nn.BatchNorm2d) for layer in model.modules()):
         raise Unsupported("the model has no BatchNorm2d layer")
@@ -95,7 +95,7 @@ def _verify(method: FastMethod, trains: bool, probe: Tensor, expected: Tensor) -
     tables.total.fill_(torch.nan)
     with torch.set_grad_enabled(trains), true_fp32():
         logits = method.forward(probe)
-        if not (logits - expected).norm() <= _TOLERANCE[method.settings.precision] * expected.norm():
+        if not (logits - expected).norm() <= TOLERANCE[method.settings.precision] * expected.norm():
             raise ValueError("its logits change")
         if trains:
             method.backward(logits.mean())

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from datta_engine.fast import onednn
+from datta_engine.fast import bf16, onednn
 from datta_engine.fast.kernels import Backward, Forward, Unsupported
 from datta_engine.fast.state import FlatState, Tables
 
@@ -136,12 +136,15 @@ class FrozenConv(nn.Module):
                 turned = dense(self.weight.flip(2, 3).transpose(0, 1), grad.dtype)
                 self._packed["backward"] = onednn.PackedConv(turned, None, (padding, stride, dilation, 1), grad.shape)
             return self._packed["backward"](dense(grad, grad.dtype))
+        weight = self.weight
+        if grad.is_cpu and bf16.is_strided_depthwise(weight, stride, self.groups):
+            grad, weight = grad.float(), weight.float()
         # The operator wants a tensor like the input, and does not read it.
         blank = torch.empty(shape, dtype=grad.dtype, device=grad.device, memory_format=torch.channels_last)
         wanted = [True, False, False]
         return torch.ops.aten.convolution_backward(
-            grad, blank, self.weight, None, *self.geometry, False, [0, 0], self.groups, wanted
-        )[0]
+            grad, blank, weight, None, *self.geometry, False, [0, 0], self.groups, wanted
+        )[0].to(self.weight.dtype)
 
 
 def _pays_to_pack(x: Tensor) -> bool:

@@ -14,14 +14,11 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from datta_engine.fast import onednn
+from datta_engine.fast import bf16, onednn
 from datta_engine.fast.batch_norm import norm_call
 from datta_engine.fast.cpu import CpuKernels
 from datta_engine.fast.deferral import Deferral, Deferring
 from datta_engine.nn.observers import image_moments
-
-_MOST_KEYS = 1024
-"""For attention as two matrix products, which keeps a weight for each pair of tokens."""
 
 
 class TunedOperations(TorchFunctionMode):
@@ -32,7 +29,8 @@ class TunedOperations(TorchFunctionMode):
             F.conv2d: _conv2d,
             F.linear: _linear,
             F.batch_norm: partial(_batch_norm, kernels, self._deferral),
-            F.scaled_dot_product_attention: _attention,
+            F.scaled_dot_product_attention: bf16.attention,
+            F.multi_head_attention_forward: _multi_head_attention,
             image_moments: _Moments.apply,
         }
 
@@ -65,8 +63,14 @@ def _must_stay_plain() -> bool:
     return checkpointed or internals._are_functorch_transforms_active()
 
 
-def _conv2d(x: Tensor, *args: Any, **kwargs: Any) -> Tensor | None:
-    return F.conv2d(x.contiguous(memory_format=torch.channels_last), *args, **kwargs) if x.ndim == 4 else None
+def _conv2d(
+    x: Tensor, weight: Tensor, bias: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1
+) -> Tensor | None:
+    if x.ndim != 4:
+        return None
+    args = x.contiguous(memory_format=torch.channels_last), weight, bias, stride, padding, dilation, groups
+    slow = bf16.will_go_back(x) and bf16.is_strided_depthwise(weight, stride, groups)
+    return bf16.in_float32(F.conv2d, *args) if slow else F.conv2d(*args)
 
 
 def _batch_norm(kernels: CpuKernels | None, deferral: Deferral, *args: Any, **kwargs: Any) -> Tensor | None:
@@ -74,22 +78,10 @@ def _batch_norm(kernels: CpuKernels | None, deferral: Deferral, *args: Any, **kw
     return deferral.begin(call) if call else None
 
 
-def _attention(
-    query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, *args: Any, **kwargs: Any
-) -> Tensor | None:
-    """Avoid PyTorch's backward pass in bf16, which takes up to twenty times as long as the one in float32."""
-    parts = query, key, value
-    trained = torch.is_grad_enabled() and any(part.requires_grad for part in parts)
-    if not (trained and torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16):
-        return None
-    scale = kwargs.pop("scale", None)
-    if attn_mask is None and not any((*args, *kwargs.values())) and key.shape[-2] <= _MOST_KEYS:
-        return ((query * (query.shape[-1] ** -0.5 if scale is None else scale)) @ key.mT).softmax(-1) @ value
-    if attn_mask is not None and attn_mask.is_floating_point():
-        attn_mask = attn_mask.float()
-    with torch.autocast("cpu", enabled=False):
-        wide = query.float(), key.float(), value.float(), attn_mask
-        return F.scaled_dot_product_attention(*wide, *args, scale=scale, **kwargs).bfloat16()
+def _multi_head_attention(query: Tensor, key: Tensor, value: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """With `batch_first` its inputs are transposed, and PyTorch then multiplies by frozen weights token by token."""
+    dense = {part: part.contiguous() for part in {query, key, value}}  # it tells self-attention by identity
+    return bf16.multi_head_attention(dense[query], dense[key], dense[value], *args, **kwargs)
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:

@@ -13,7 +13,7 @@ from datta_engine.core.errors import InputError
 from datta_engine.core.notes import Notes
 from datta_engine.fast.build import build_fast
 from datta_engine.fast.kernels import Unsupported
-from datta_engine.fast.tuned import tuned
+from datta_engine.fast.tuned import runs_in_bf16, tuned
 from datta_engine.methods import Method
 from datta_engine.methods.loading import class_of, method_class
 from datta_engine.nn.checks import has_norms
@@ -99,8 +99,10 @@ def _is_fused(recipe: Recipe) -> bool:
 def _fast_pays(recipe: Recipe, example: Tensor, images: int) -> bool:
     if recipe.settings.backend != "auto" or not images:
         return False
-    if _is_fused(recipe):
-        return _is_long(recipe, example, images)
+    return (_is_long if _is_fused(recipe) else _tuning_pays)(recipe, example, images)
+
+
+def _tuning_pays(recipe: Recipe, example: Tensor, images: int) -> bool:
     if not (recipe.spec.tuned and example.is_cpu):  # the tuned network has not been measured on a GPU
         return False
     sizes = _activations(recipe.model, example, (nn.BatchNorm2d, nn.LayerNorm))
@@ -114,10 +116,24 @@ def _is_long(recipe: Recipe, example: Tensor, images: int) -> bool:
 
 
 def _make_fast(recipe: Recipe, example: Tensor, images: int, notes: Notes) -> Method:
-    if not _is_fused(recipe):
-        network = tuned(recipe.network, example, built_in=bool(recipe.spec.code))
-        recipe = replace(recipe, context=replace(recipe.context, architecture=network.architecture))
-        return _own_code(recipe, network.module, _decided(recipe.settings, "fast", "fp32"))
+    return (_make_fused if _is_fused(recipe) else _make_tuned)(recipe, example, images, notes)
+
+
+def _make_tuned(recipe: Recipe, example: Tensor, images: int, notes: Notes) -> Method:
+    network, precision = tuned(recipe.network, example, built_in=bool(recipe.spec.code)), "fp32"
+    may_choose = recipe.settings.precision == "auto" and images and has_bf16(example.device)
+    if may_choose and _tuning_pays(recipe, example, images) and runs_in_bf16(network, example):
+        precision = "bf16"
+        _say_bf16(notes)
+    recipe = replace(recipe, context=replace(recipe.context, architecture=network.architecture))
+    return _own_code(recipe, network.module, _decided(recipe.settings, "fast", precision))
+
+
+def _say_bf16(notes: Notes) -> None:
+    notes.guess("precision", "bf16", "as this CPU has bf16 instructions and the run is long", "--precision")
+
+
+def _make_fused(recipe: Recipe, example: Tensor, images: int, notes: Notes) -> Method:
     recipe.context.progress("Compiling the fast backend's kernels, which are cached for later runs", 0, None)
 
     def fused(precision: str) -> Method:
@@ -134,7 +150,7 @@ def _make_fast(recipe: Recipe, example: Tensor, images: int, notes: Notes) -> Me
     if has_bf16(example.device) and _is_long(recipe, example, images):
         with suppress(Unsupported):  # the model may still run in fp32
             method = fused("bf16")
-            notes.guess("precision", "bf16", "as this CPU has bf16 instructions and the run is long", "--precision")
+            _say_bf16(notes)
             return method
     return fused("fp32")
 
