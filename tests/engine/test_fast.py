@@ -160,6 +160,16 @@ def test_its_gradient_is_autograds_on_real_architectures(build, method):
     assert (fast.state.parameters - expected).norm() < 0.01 * (before - expected).norm()
 
 
+def test_a_model_may_read_its_convolutions_geometry():
+    def pad_by_hand(model, x):
+        reach = model.conv.dilation[0] * model.conv.kernel_size[0] - model.conv.stride[0] - model.conv.padding[0]
+        return model.first(model.conv(nn.functional.pad(x, [reach] * 4)))
+
+    model = Custom(pad_by_hand)
+    model.conv = nn.Conv2d(3, 3, 3, 2)
+    torch.testing.assert_close(adapt(model.eval(), "source", backend="fast")(images()), model(images()))
+
+
 def test_sums_and_relus_are_fused():
     graph = built(torchvision.models.resnet18, "fast").model.graph
     assert not [node for node in graph.nodes if node.target is operator.add or "relu" in str(node.target)]

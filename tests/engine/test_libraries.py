@@ -21,7 +21,7 @@ from datta_engine.models.libraries import timm_preprocessing
 from datta_engine.models.loaded import unwrap
 from datta_engine.models.loading import load_model
 from datta_engine.spec.config import resolve
-from helpers import batches, images, model_file, randomized, read_json, refusal, run, save_image
+from helpers import batches, cli, images, model_file, randomized, read_json, refusal, run, save_image
 
 pytestmark = pytest.mark.usefixtures("offline")
 IMAGENET = torchvision.transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
@@ -194,6 +194,18 @@ def test_a_hugging_face_model_adapts_as_it_is_and_its_weights_come_back(transfor
     published = load("hf:saved")[0]
     for model, _ in load("hf:saved", saved.state_dict()), load("hf:saved", checkpoint="saved/model.safetensors"):
         assert (model.fingerprint, model.classes) == (published.fingerprint, published.classes)
+
+
+@pytest.mark.parametrize("kind", ["resnet", "vit"])
+def test_a_hugging_face_model_gets_its_targets_from_source_images(transformers, kind):
+    save_hf(transformers, kind)
+    for seed in range(4):
+        save_image(f"photos/{seed}.png", seed, (32, 32))
+    cli("stats", "--dataset", "folder", "--model", "hf:saved", "--source-data", "photos", "--out", "targets.json")
+    run(dataset="folder", data_dir="photos", model="hf:saved", source_stats="targets.json", out="given")
+    run(dataset="folder", data_dir="photos", model="hf:saved", source_data="photos", out="measured")
+    assert len(batches("measured")) == 1
+    assert batches("measured") == batches("given")
 
 
 def test_unusable_hugging_face_models_are_refused(transformers, monkeypatch):

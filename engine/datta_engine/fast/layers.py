@@ -107,6 +107,8 @@ class FrozenConv(nn.Module):
         self.bias = None if conv.bias is None else conv.bias.detach().to(dtype)
         self.geometry: tuple[Any, Any, Any] = conv.stride, conv.padding, conv.dilation
         self.groups = conv.groups
+        # A model may read these, as those that work out TensorFlow's padding do.
+        self.kernel_size, (self.stride, self.padding, self.dilation) = conv.kernel_size, self.geometry
         self._packed: dict[str, onednn.PackedConv] = {}
 
     def __getstate__(self) -> dict[str, Any]:
