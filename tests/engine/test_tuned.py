@@ -16,7 +16,7 @@ from torch.utils.checkpoint import checkpoint
 
 from datta_engine import InputError, Method, MethodSpec, Step, adapt
 from datta_engine.core.notes import Notes
-from datta_engine.fast import tuned
+from datta_engine.fast import onednn, tuned
 from datta_engine.fast.cpu import CpuKernels
 from datta_engine.fast.layers import dense
 from datta_engine.fast.methods import FAST_METHODS
@@ -30,7 +30,8 @@ from helpers import BUSY, images, net_for, randomized
 
 
 @pytest.fixture(autouse=True)
-def at_any_size(monkeypatch):
+def at_any_size_on_any_processor(monkeypatch):
+    monkeypatch.setattr(onednn, "is_intel", lambda: False)
     monkeypatch.setattr(tuned, "_LEAST_VALUES", 1)
 
 

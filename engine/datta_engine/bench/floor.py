@@ -28,7 +28,7 @@ def floor(model: nn.Module, images: Tensor, dtype: torch.dtype, backward: bool) 
                 backwards.append(partial(conv.back_to, x.shape, dense(output, dtype)))
         elif isinstance(layer, nn.Linear):
             weight = layer.weight.detach().to(dtype)
-            linear = onednn.linear if onednn.takes(weight) else F.linear
+            linear = onednn.linear if onednn.takes_linear(weight) else F.linear
             forwards.append(partial(linear, inputs[0].to(dtype), weight))
             backwards.append(partial(linear, output.to(dtype), weight.T))
 

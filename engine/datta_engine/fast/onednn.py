@@ -21,6 +21,15 @@ def takes(x: Tensor) -> bool:
     return x.dtype == torch.float32 or (x.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
+def takes_linear(x: Tensor) -> bool:
+    return takes(x) and not is_intel()
+
+
+def is_intel() -> bool:
+    """On Intel's processors MKL is as fast as oneDNN, or faster."""
+    return "Intel" in torch.cpu.get_capabilities().get("cpu_name", "")
+
+
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, *_NO_ACTIVATION)
 

@@ -86,7 +86,7 @@ def _multi_head_attention(query: Tensor, key: Tensor, value: Tensor, *args: Any,
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
     parts = (weight,) if bias is None else (weight, bias)
-    if torch.is_autocast_enabled("cpu") or not (onednn.takes(x) and all(_is_frozen(part, x) for part in parts)):
+    if torch.is_autocast_enabled("cpu") or not (onednn.takes_linear(x) and all(_is_frozen(part, x) for part in parts)):
         return None
     usual = x.ndim > 1 and weight.shape[1:] == x.shape[-1:] and (bias is None or bias.shape == weight.shape[:1])
     return _FrozenLinear.apply(x, weight, bias) if usual else None
