@@ -13,15 +13,13 @@ from datta_engine.fast.kernels import Unsupported, kernels_for
 from datta_engine.fast.methods import FAST_METHODS, FastMethod
 from datta_engine.fast.rewrite import fuse, with_fast_layers
 from datta_engine.fast.state import FlatState
+from datta_engine.fast.trial import TOLERANCE, is_near, probe_like
 from datta_engine.nn.layers import NORM_KINDS, Norm
 from datta_engine.nn.moments import forward_order
 from datta_engine.nn.network import Network
 from datta_engine.nn.targets import Targets, derive_targets
 from datta_engine.spec.declaration import MethodSpec
 from datta_engine.spec.settings import MethodSettings
-
-TOLERANCE = {"fp32": 1e-2, "bf16": 0.3}
-"""Of the logits, relative. It has to tell a wrong rewrite from rounding, not to measure the rounding."""
 
 
 def build_fast(
@@ -36,8 +34,7 @@ def build_fast(
     model = network.module
     _check_kinds(network, spec, settings, example)
     kernels, on_gpu = kernels_for(example.device), example.device.type == "cuda"
-    shape = len(example) if on_gpu else 2, *example.shape[1:]
-    probe = torch.rand(shape, generator=torch.Generator().manual_seed(0)).to(example.device)
+    probe = probe_like(example, len(example) if on_gpu else 2)
     norms = cast(list[Norm], forward_order(network, probe[:2]))
     if len(set(norms)) < len(norms):
         raise Unsupported("the model calls a BatchNorm layer twice")
@@ -95,7 +92,7 @@ def _verify(method: FastMethod, trains: bool, probe: Tensor, expected: Tensor) -
     tables.total.fill_(torch.nan)
     with torch.set_grad_enabled(trains), true_fp32():
         logits = method.forward(probe)
-        if not (logits - expected).norm() <= TOLERANCE[method.settings.precision] * expected.norm():
+        if not is_near(logits, expected, method.settings.precision):
             raise ValueError("its logits change")
         if trains:
             method.backward(logits.mean())

@@ -105,10 +105,10 @@ class FrozenConv(nn.Module):
         super().__init__()
         self.weight = dense(conv.weight.detach(), dtype)
         self.bias = None if conv.bias is None else conv.bias.detach().to(dtype)
-        self.geometry: tuple[Any, Any, Any] = conv.stride, conv.padding, conv.dilation
+        # These keep Conv2d's names, since a model may read them, as those that work out TensorFlow's padding do.
+        self.kernel_size, self.stride, self.dilation = conv.kernel_size, conv.stride, conv.dilation
+        self.padding: Any = conv.padding
         self.groups = conv.groups
-        # A model may read these, as those that work out TensorFlow's padding do.
-        self.kernel_size, (self.stride, self.padding, self.dilation) = conv.kernel_size, self.geometry
         self._packed: dict[str, onednn.PackedConv] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -123,16 +123,15 @@ class FrozenConv(nn.Module):
 
     def apply_to(self, x: Tensor) -> Tensor:
         if not _pays_to_pack(x):
-            return F.conv2d(x, self.weight, self.bias, *self.geometry, self.groups)
+            return F.conv2d(x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
         if "forward" not in self._packed:
-            stride, padding, dilation = self.geometry
-            geometry = padding, stride, dilation, self.groups
+            geometry = self.padding, self.stride, self.dilation, self.groups
             self._packed["forward"] = onednn.PackedConv(self.weight, self.bias, geometry, x.shape)
         return self._packed["forward"](x)
 
     def back_to(self, shape: torch.Size, grad: Tensor) -> Tensor:
         """The gradient by an input of this shape."""
-        stride, padding, dilation = self.geometry
+        stride, padding, dilation = self.stride, self.padding, self.dilation
         if _pays_to_pack(grad) and stride == (1, 1) and self.groups == 1 and shape[2:] == grad.shape[2:]:
             if "backward" not in self._packed:  # it is then the same convolution with its weights turned round
                 turned = dense(self.weight.flip(2, 3).transpose(0, 1), grad.dtype)
@@ -145,7 +144,7 @@ class FrozenConv(nn.Module):
         blank = torch.empty(shape, dtype=grad.dtype, device=grad.device, memory_format=torch.channels_last)
         wanted = [True, False, False]
         return torch.ops.aten.convolution_backward(
-            grad, blank, weight, None, *self.geometry, False, [0, 0], self.groups, wanted
+            grad, blank, weight, None, stride, padding, dilation, False, [0, 0], self.groups, wanted
         )[0].to(self.weight.dtype)
 
 

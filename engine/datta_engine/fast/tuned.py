@@ -13,11 +13,11 @@ from torch import Tensor, nn
 
 from datta_engine.core.devices import true_fp32
 from datta_engine.core.errors import describe
-from datta_engine.fast.build import TOLERANCE
 from datta_engine.fast.cpu import CpuKernels
 from datta_engine.fast.deferral import Deferring
 from datta_engine.fast.kernels import Unsupported
 from datta_engine.fast.operations import TunedOperations
+from datta_engine.fast.trial import is_near, probe_like
 from datta_engine.nn.layers import SPATIAL_NORMS, clone
 from datta_engine.nn.network import Network
 
@@ -45,7 +45,7 @@ def tuned(network: Network, example: Tensor, built_in: bool) -> Network:
         architecture = network.architecture
         return Network(model, replace(architecture, operations=operations) if example.is_cpu else architecture)
 
-    probe = _probe(example)
+    probe = probe_like(example)
     with true_fp32():
         expected = network(probe.clone())
         _verify(view("never", 1), probe, expected)
@@ -58,7 +58,7 @@ def tuned(network: Network, example: Tensor, built_in: bool) -> Network:
 
 def runs_in_bf16(network: Network, example: Tensor) -> bool:
     """Return whether a made-up batch goes forward and back in bf16, with logits near those of float32."""
-    probe = _probe(example)
+    probe = probe_like(example)
     with torch.no_grad():
         expected = network(probe.clone())
     try:
@@ -67,11 +67,7 @@ def runs_in_bf16(network: Network, example: Tensor) -> bool:
             (gradient,) = torch.autograd.grad(logits.sum(), probe)
     except Exception:  # a model may mix its own float32 tensors with the activations in any way
         return False
-    return bool((logits - expected).norm() <= TOLERANCE["bf16"] * expected.norm() and gradient.isfinite().all())
-
-
-def _probe(example: Tensor) -> Tensor:
-    return torch.rand(2, *example.shape[1:], generator=torch.Generator().manual_seed(0)).to(example.device)
+    return is_near(logits, expected, "bf16") and bool(gradient.isfinite().all())
 
 
 def _verify(network: Network, probe: Tensor, expected: Tensor) -> None:
@@ -81,5 +77,5 @@ def _verify(network: Network, probe: Tensor, expected: Tensor) -> None:
         raise
     except Exception as error:  # usually a `view` that assumes the other layout
         raise Unsupported(f"the model does not run channels-last ({describe(error)[:120]})") from None
-    if not (logits - expected).norm() <= TOLERANCE["fp32"] * expected.norm():
+    if not is_near(logits, expected, "fp32"):
         raise Unsupported("the model's logits change when it runs channels-last")
