@@ -54,7 +54,7 @@ class MixedNorm(Norm, Stateful):
 
 def observed_copy(network: Network, example: Tensor) -> tuple[Network, list[Moments]]:
     """Return a copy that computes what `network` does, and the list to which it appends its layers' moments."""
-    network.survey(example)  # or the first call would make it, from a copy with our hooks and layers in it
+    network.survey(example[:2])  # or the first call would make it, from a copy with our hooks and layers in it
     observed, moments = network.frozen_copy(), list[Moments]()
     observed.module.eval()
     if not observed.replace_norms(SPATIAL_NORMS, lambda layer: MixedNorm(layer, 1, moments)):
