@@ -271,7 +271,7 @@ def test_a_long_run_takes_bf16_on_a_cpu_that_has_it_and_keeps_it_on_one_that_doe
     assert precision("short", backend="fast") == ("fp32", False)
     monkeypatch.setitem(backends._BREAK_EVEN, "cpu", 1)
     assert precision("long") == ("bf16", True)
-    assert precision("told", precision="fp32") == ("fp32", False)
+    assert precision("told", precision="fp32") == precision("sar", method="sar") == ("fp32", False)
     assert batches("long") != batches("told")
     model, batch = tiny_net(), images()
     assert torch.equal(adapt(model, backend="fast")(batch), adapt(model, backend="fast", precision="fp32")(batch))
